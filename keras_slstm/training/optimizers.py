@@ -35,13 +35,21 @@ class _LazyOptimizer(keras.optimizers.Optimizer):
             for name, start in self.slot_starts().items()
         ]
 
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
+        if self.loss_scale_factor is not None:
+            grads = [
+                _DivisibleRows(g.values, g.indices, g.dense_shape) if _is_sparse(g) else g
+                for g in grads
+            ]
+        super().apply(grads, trainable_variables)
+
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         slots = [group[self._get_variable_index(variable)].value for group in self._slots]
         gradient, rate = (
             tf.cast(_summed(gradient), variable.dtype),
             tf.cast(learning_rate, variable.dtype),
         )
-        rows = gradient.indices if isinstance(gradient, tf.IndexedSlices) else None
+        rows = gradient.indices if _is_sparse(gradient) else None
 
         def read(source: Tensor) -> Tensor:
             return tf.convert_to_tensor(source) if rows is None else tf.gather(source, rows)
@@ -76,13 +84,24 @@ class _LazyOptimizer(keras.optimizers.Optimizer):
         return gradients
 
 
+class _DivisibleRows(tf.IndexedSlices):
+    """Keras undoes a `loss_scale_factor` with `/`, which sparse gradients lack."""
+
+    def __truediv__(self, divisor: float) -> tf.IndexedSlices:
+        return tf.IndexedSlices(self.values / divisor, self.indices, self.dense_shape)
+
+
+def _is_sparse(gradient: Tensor) -> bool:
+    return isinstance(gradient, tf.IndexedSlices)
+
+
 def _is_under_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def _summed(gradient: Tensor) -> Tensor:
     """The same gradient, naming each row once if it is sparse."""
-    if not isinstance(gradient, tf.IndexedSlices):
+    if not _is_sparse(gradient):
         return gradient
     rows, positions = tf.unique(gradient.indices)
     values = tf.math.unsorted_segment_sum(gradient.values, positions, tf.size(rows))

@@ -32,6 +32,7 @@ def trained(optimizer, steps, dense=False):
         {"global_clipnorm": 0.7},
         {"clipvalue": 0.4},
         {"weight_decay": 0.3},
+        {"loss_scale_factor": 8.0},
         {"gradient_accumulation_steps": 2},
     ],
     ids=str,
