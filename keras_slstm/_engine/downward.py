@@ -4,8 +4,9 @@ import tensorflow as tf
 
 from keras_slstm._engine.dropout import TreeMasks
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import count_each, take_rows
+from keras_slstm._engine.rows import count_each, deal_rows, stitch_rows, take_rows
 from keras_slstm._engine.scan import scan
+from keras_slstm._engine.sizes import project_padded
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
@@ -30,10 +31,11 @@ def run_downward(
         states = [take_rows(state, parent_rows) for state in above]
         return list(cell.step(x, states, make_linear(matmul, masks.recurrent(lambda _: trees))))
 
-    projected = cell.project(masks.dropped_rows(features, order))
+    (rows,) = deal_rows(features, [order], wanted=1)
+    projected = project_padded(cell, masks.dropped(rows, order))
     inputs = [projected, parent_rows, tf.gather(forest.trees, order)]
     states = cell.get_initial_state(1)
     _, outputs = scan(
         step, cell.variables, states, inputs, turns, lengths=[counts] * 3, own_gradient=own_gradient
     )
-    return take_rows(outputs, ranks)
+    return stitch_rows([order], [outputs])

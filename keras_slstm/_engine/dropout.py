@@ -6,7 +6,6 @@ import keras
 import tensorflow as tf
 
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import take_rows
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import Cell
 
@@ -25,9 +24,8 @@ class TreeMasks:
         self._input = draw(cell.dropout, features.shape[1])
         self._recurrent = draw(cell.recurrent_dropout, cell.units)
 
-    def dropped_rows(self, features: Tensor, nodes: Tensor) -> Tensor:
-        """The features of `nodes`, after input dropout."""
-        rows = take_rows(features, nodes)
+    def dropped(self, rows: Tensor, nodes: Tensor) -> Tensor:
+        """The features `rows` of `nodes`, after input dropout."""
         if self._input is None:
             return rows
         return rows * tf.gather(self._input, tf.gather(self._trees, nodes))

@@ -47,20 +47,22 @@ class GraphCache:
     def __init__(self) -> None:
         self._traces: dict[Hashable, Callable] = {}
 
-    def run(self, function: Callable, cell: keras.Layer, tensors: tuple, **options: Any) -> Any:
-        """`function(*tensors, **options)`, in the precision of `cell`."""
-        call = partial(in_precision, cell.dtype_policy, partial(function, **options))
+    def run(self, kind: Hashable, function: Callable, *tensors: Any) -> Any:
+        """`function(*tensors)`. Calls of one `kind` must differ in their tensors alone."""
         if not tf.executing_eagerly() or _variables_are_substituted():
-            return call(*tensors)
+            return function(*tensors)
         specs = tf.nest.map_structure(_any_size, tensors)
-        settings = (id(cell), cell.trainable, *(getattr(cell, name, 0) for name in _RATES))
-        key = (settings, cell.dtype_policy.name, tuple(options.items()), *tf.nest.flatten(specs))
+        key = (kind, *tf.nest.flatten(specs))
         if key not in self._traces:
-            self._traces[key] = tf.function(call, autograph=False).get_concrete_function(*specs)
+            self._traces[key] = tf.function(function, autograph=False).get_concrete_function(*specs)
         return self._traces[key](*tensors)
 
-
-_RATES = ("dropout", "recurrent_dropout")
+    def run_for(self, cell: keras.Layer, function: Callable, tensors: tuple, **options: Any) -> Any:
+        """`function(*tensors, **options)`, in the precision of `cell` and under its settings."""
+        rates = (getattr(cell, name, 0) for name in ("dropout", "recurrent_dropout"))
+        kind = (id(cell), cell.trainable, cell.dtype_policy.name, *rates, *options.items())
+        call = partial(in_precision, cell.dtype_policy, partial(function, **options))
+        return self.run(kind, call, *tensors)
 
 
 def _any_size(tensor: Tensor | None) -> tf.TypeSpec | None:

@@ -1,6 +1,6 @@
 """Small operations on rows that the engine and the layers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -22,6 +22,45 @@ def take_rows(values: Tensor, indices: Tensor) -> Tensor:
         return tf.gather(values, indices), gradient
 
     return take(values) if values.dtype.is_floating else tf.gather(values, indices)
+
+
+def repeat_rows(values: Tensor, indices: Tensor) -> Tensor:
+    """`take_rows` for sorted indices that name every row."""
+
+    @tf.custom_gradient
+    def repeat(values: Tensor) -> tuple[Tensor, Callable]:
+        return tf.gather(values, indices), lambda d: tf.math.segment_sum(d, indices)
+
+    return repeat(values)
+
+
+def stitch_rows(places: Sequence[Tensor], groups: Sequence[Tensor]) -> Tensor:
+    """One table with each group's rows at its `places`, which together name every row once."""
+
+    # TensorFlow's own gradient allows for repeated places, at several times the cost.
+    @tf.custom_gradient
+    def stitch(*groups: Tensor) -> tuple[Tensor, Callable]:
+        table = tf.dynamic_stitch(places, groups)
+        return table, lambda d: [tf.gather(d, rows) for rows in places]
+
+    return stitch(*groups)
+
+
+def deal_rows(values: Tensor, groups: list[Tensor], wanted: int) -> list[Tensor]:
+    """`take_rows` for each of the first `wanted` groups. Together all name every row once."""
+
+    @tf.custom_gradient
+    def deal(values: Tensor) -> tuple[list[Tensor], Callable]:
+        def gradient(*upstream: Tensor) -> Tensor:
+            zeros = [
+                tf.zeros([tf.size(group), values.shape[1]], values.dtype)
+                for group in groups[wanted:]
+            ]
+            return stitch_rows(groups, [*upstream, *zeros])
+
+        return [tf.gather(values, group) for group in groups[:wanted]], gradient
+
+    return deal(values)
 
 
 def row_ids(row_splits: Tensor) -> Tensor:

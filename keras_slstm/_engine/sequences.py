@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from keras_slstm._engine.scan import scan
+from keras_slstm._engine.sizes import divided_up, padded, project_padded, rounded_up
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
@@ -52,7 +53,9 @@ def _run_block(
     xla: bool = False,
 ) -> tuple[Tensor | None, list[Tensor]]:
     inputs, *mask = per_step
-    projected = cell.project(tf.reshape(inputs, [-1, inputs.shape[2]]))
+    rows = tf.reshape(inputs, [-1, inputs.shape[2]])
+    fixed_size = xla or inputs.shape.is_fully_defined()
+    projected = cell.project(rows) if fixed_size else project_padded(cell, rows)
     parts = [_unflatten(part, inputs) for part in tf.nest.flatten(projected)]
 
     def step(states: list, pieces: list, _: list, matmul: Matmul) -> list[Tensor]:
@@ -92,23 +95,23 @@ def _run_in_blocks(
 ) -> tuple[Tensor | None, list[Tensor]]:
     """Runs compiled loops over blocks of steps. All have one shape, whatever the length."""
     batch, fixed_batch = tf.shape(per_step[0])[1], per_step[0].shape[1]
-    rows = fixed_batch or _rounded_up(batch)
+    rows = fixed_batch or rounded_up(batch)
     block_steps = tf.clip_by_value(_BLOCK_ROWS // rows, *_BLOCK_STEPS)
-    blocks = (steps + block_steps - 1) // block_steps
+    if per_step[0].shape[0]:
+        # This trace serves one length, so the blocks can share it evenly.
+        block_steps = divided_up(steps, divided_up(steps, block_steps))
+    blocks = divided_up(steps, block_steps)
 
     def with_rows(values: Tensor) -> Tensor:
-        padded = tf.pad(values, [[0, rows - batch], [0, 0]])
-        padded.set_shape([fixed_batch, values.shape[1]])
-        return padded
+        return tf.ensure_shape(padded(values, rows), [fixed_batch, values.shape[1]])
 
     def array(dtype: tf.DType, width: int) -> tf.TensorArray:
         return tf.TensorArray(dtype, blocks, element_shape=[None, fixed_batch, width])
 
     def in_blocks(values: Tensor) -> tf.TensorArray:
-        padded = tf.pad(values, [[0, blocks * block_steps - steps], [0, rows - batch], [0, 0]])
-        width = values.shape[2]
+        width, filled = values.shape[2], padded(values, blocks * block_steps, rows)
         return array(values.dtype, width).unstack(
-            tf.reshape(padded, [blocks, block_steps, rows, width])
+            tf.reshape(filled, [blocks, block_steps, rows, width])
         )
 
     pieces = [in_blocks(values) for values in per_step]
@@ -134,10 +137,3 @@ def _run_in_blocks(
         return None, states
     joined = tf.reshape(outputs[0].stack(), [blocks * block_steps, rows, cell.units])
     return tf.slice(joined, [0, 0, 0], [steps, batch, cell.units]), states
-
-
-def _rounded_up(batch: Tensor) -> Tensor:
-    """A batch size with four significant bits, so that changing sizes share few compilations."""
-    grains = tf.constant([2**power for power in range(27)])
-    grain = tf.reduce_max(tf.where(8 * grains <= batch, grains, 1))
-    return tf.maximum((batch + grain - 1) // grain * grain, 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from keras_slstm._engine.passes import Passes
 from keras_slstm._typing import Tensor
 
 Matmul = Callable[[Tensor, Tensor], Tensor]
@@ -14,25 +15,22 @@ Step = Callable[[list[Tensor], list[Tensor], list[Tensor], Matmul], Sequence[Ten
 
 
 class TurnGradients(NamedTuple):
-    """Gradients by position. A tensor that the turn does not depend on has no entry."""
+    """Gradients by position. In a dict, a tensor that the turn does not depend on has no entry."""
 
-    carry: list[Tensor]
+    states: list[Tensor]
     inputs: dict[int, Tensor]
     shared: dict[int, Tensor]
-    #: For each product, the two factors of its kernel's gradient.
-    operands: list[Tensor]
     products: list[Tensor]
 
 
 class Turn:
-    """A step as two graph functions of `(carry, inputs, shared)`.
+    """A step as a graph function of `(carry, inputs, shared)`.
 
     `carry` is the states, then any variables that the step changes, such as a sub-layer's seed.
     `shared` is the same in every turn: the values of `variables`, then the constants.
 
-    `forward` also returns the result of each matrix product with a variable. `backward` replays
-    the rest of the step around those results, so it multiplies only to pass the gradient on. It
-    leaves each kernel's gradient as two factors, for one large product after the loop.
+    `backward` leaves out the gradient of each kernel that the step multiplies by. That is the
+    product's operand times the product's gradient, which is one large product after the loop.
     """
 
     def __init__(
@@ -42,78 +40,83 @@ class Turn:
         states: list[tf.TensorSpec],
         inputs: list[tf.TensorSpec],
         shared: list[tf.TensorSpec],
-        differentiate: bool,
     ):
         self._step, self._variables, self.num_states = step, variables, len(states)
+        self._inputs, self._shared = inputs, shared
         self._position = {id(variable): index for index, variable in enumerate(variables)}
-        #: For each product, the position of its kernel in `shared`.
+        #: For each matrix product with a variable, the position of that kernel in `shared`.
         self.kernels: list[int] = []
         self.changing: list[keras.Variable] = []
         self._changed: list[keras.Variable] = []
+        self._passes: Passes | None = None
+        #: Symbolic tensors like those that `forward` returns for the gradient's sake.
+        self.operands: list[Tensor] = []
+        self.kept: list[Tensor] = []
 
-        self.forward = _trace(self._forward, states, inputs, shared)
+        self._plain = _trace(self._run_plainly, states, inputs, shared)
         self.changing = self._changed
-        self.carry_specs = states + [tf.TensorSpec(v.shape, v.dtype) for v in self.changing]
+        self.carry_specs = states + specs_of(self.changing)
         if self.changing:
-            self.forward = _trace(self._forward, self.carry_specs, inputs, shared)
-        if differentiate:
-            # Traced now, not when the gradient is asked for: Keras's scopes for precision and
-            # `training` last only as long as the layer's call.
-            transposed = [
-                tf.TensorSpec(shared[k].shape[::-1], shared[k].dtype) for k in self.kernels
-            ]
-            arguments = self.carry_specs, inputs, shared, transposed, specs_of(self.products)
-            self.backward = _trace(self._backward, *arguments, states)
+            self._plain = _trace(self._run_plainly, self.carry_specs, inputs, shared)
 
-    @property
-    def products(self) -> list[Tensor]:
-        """Symbolic tensors with the shapes and types of the products."""
-        return self.forward.structured_outputs[1]
+    def differentiate(self, keep_shapes: bool) -> None:
+        """Traces `backward`, and has `forward` keep what that needs. See `Passes`."""
+        kernels = [self._shared[kernel] for kernel in self.kernels]
+        transposed = [tf.TensorSpec(kernel.shape[::-1], kernel.dtype) for kernel in kernels]
+        upstream = self.carry_specs[: self.num_states], transposed
+        specs = (self.carry_specs, self._inputs), self._shared, upstream
+        self._passes = passes = Passes(self._run_with_gradient, specs, keep_shapes)
+        self.operands, self.kept, self.gradients = passes.results[1], passes.kept, passes.gradients
+        self.backward = passes.backward
 
-    def _forward(
+    def forward(
         self, carry: list[Tensor], inputs: list[Tensor], shared: list[Tensor]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        products, self.kernels = [], []
+    ) -> tuple[tuple[list[Tensor], list[Tensor]], list[Tensor]]:
+        """Returns the next carry with the products' operands, and what `backward` needs."""
+        if self._passes is None:
+            return (self._plain(carry, inputs, shared), []), []
+        return self._passes.forward((carry, inputs), shared)
+
+    def _run_plainly(
+        self, carry: list[Tensor], inputs: list[Tensor], shared: list[Tensor]
+    ) -> list[Tensor]:
+        self.kernels = []
 
         def multiply(x: Tensor, kernel: int) -> Tensor:
             self.kernels.append(kernel)
-            products.append(tf.matmul(x, shared[kernel]))
+            return tf.matmul(x, shared[kernel])
+
+        return self._run(carry, inputs, shared, multiply)
+
+    def _run_with_gradient(
+        self, changing: tuple[list, list], shared: list[Tensor], upstream: tuple[list, list]
+    ) -> tuple[tuple[list[Tensor], list[Tensor]], TurnGradients]:
+        (carry, inputs), (d_following, transposed) = changing, upstream
+        operands: list[Tensor] = []
+        products: list[Tensor] = []
+
+        def multiply(x: Tensor, kernel: int) -> Tensor:
+            products.append(_product(x, shared[kernel], transposed[len(operands)]))
+            operands.append(x)
+            tape.watch(products[-1])
             return products[-1]
 
-        return self._run(carry, inputs, shared, multiply), products
-
-    def _backward(
-        self,
-        carry: list[Tensor],
-        inputs: list[Tensor],
-        shared: list[Tensor],
-        transposed: list[Tensor],
-        products: list[Tensor],
-        upstream: list[Tensor],
-    ) -> TurnGradients:
-        operands: list[Tensor] = []
-
-        def recall(x: Tensor, kernel: int) -> Tensor:
-            site = len(operands)
-            operands.append(x)
-            return _known_product(x, transposed[site], products[site])
-
         states = carry[: self.num_states]
-        sources = [_floats(group) for group in (states, inputs, shared, products)]
+        sources = [_floats(group) for group in (states, inputs, shared)]
         with tf.GradientTape() as tape:
             tape.watch(sources)
-            following = self._run(carry, inputs, shared, recall)[: self.num_states]
+            following = self._run(carry, inputs, shared, multiply)
+        found = tape.gradient(
+            following[: self.num_states], [*sources, _floats(products)], d_following
+        )
         d_states, d_inputs, d_shared, d_products = (
             {index: tf.convert_to_tensor(d) for index, d in group.items() if d is not None}
-            for group in tape.gradient(following, sources, upstream)
+            for group in found
         )
-        return TurnGradients(
-            _or_zeros(d_states, states),
-            d_inputs,
-            d_shared,
-            operands,
-            _or_zeros(d_products, products),
+        gradients = TurnGradients(
+            _or_zeros(d_states, states), d_inputs, d_shared, _or_zeros(d_products, products)
         )
+        return (following, operands), gradients
 
     def _run(
         self,
@@ -161,11 +164,11 @@ def _or_zeros(gradients: dict[int, Tensor], tensors: list[Tensor]) -> list[Tenso
     return [gradients[i] if i in gradients else tf.zeros_like(t) for i, t in enumerate(tensors)]
 
 
-def _known_product(x: Tensor, transposed_kernel: Tensor, product: Tensor) -> Tensor:
-    """`x @ kernel`, known to be `product`, with a gradient for `x` and `product` alone."""
+def _product(x: Tensor, kernel: Tensor, transposed_kernel: Tensor) -> Tensor:
+    """`x @ kernel`, with a gradient for `x` alone."""
 
     @tf.custom_gradient
-    def recalled(x: Tensor, product: Tensor) -> tuple[Tensor, Callable]:
-        return product, lambda d: (tf.matmul(d, transposed_kernel), d)
+    def multiply(x: Tensor) -> tuple[Tensor, Callable]:
+        return tf.matmul(x, tf.stop_gradient(kernel)), lambda d: tf.matmul(d, transposed_kernel)
 
-    return recalled(x, product)
+    return multiply(x)

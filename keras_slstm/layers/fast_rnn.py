@@ -114,9 +114,9 @@ class FastRNN(keras.layers.RNN):
         ):
             states = list(map(tf.convert_to_tensor, cell.checked_states(given, "be given")))
             dropout = cell.dropout_masks(outputs[0], states[0]) if training else [None, None]
-            outputs, states = self._graphs.run(
-                partial(run_sequences, cell),
+            outputs, states = self._graphs.run_for(
                 cell,
+                partial(run_sequences, cell),
                 (outputs, states, mask, dropout),
                 return_outputs=self.return_sequences or cell is not cells[-1],
                 own_gradient=wants_first_derivative((outputs, states), cell),

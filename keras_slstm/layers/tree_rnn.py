@@ -101,9 +101,9 @@ class TreeRNN(TreeLayer):
                 f"The cell keeps a tensor in `{held[0]}`, which would get no gradient. Make it a "
                 "weight with `add_weight`, a NumPy array if it is constant, or part of `features`."
             )
-        output, states, counts = self._graphs.run(
-            self._run,
+        output, states, counts = self._graphs.run_for(
             self.cell,
+            self._run,
             (features, children, num_nodes),
             training=bool(training),
             own_gradient=wants_first_derivative(features, self),

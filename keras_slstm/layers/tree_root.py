@@ -24,7 +24,7 @@ class TreeRoot(TreeLayer):
         self._graphs = GraphCache()
 
     def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
-        return self._graphs.run(root_rows, self, (values, children, num_nodes))
+        return self._graphs.run_for(self, root_rows, (values, children, num_nodes))
 
     def compute_output_shape(self, values_shape: Shape) -> Shape:
         return (values_shape[0], *values_shape[2:])

@@ -1,12 +1,14 @@
 """What the models of text share."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_slstm._engine.graphs import GraphCache
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.models._batching import like_lengths
 from keras_slstm.models.text import Split, split_texts
@@ -36,7 +38,9 @@ class TextModel(DistributedModel):
         )
         self.split: Split = options["split"]
         self.clip_norm = options["clip_norm"]
-        self._untracked = _Untracked({**options, "dtype": network.dtype_policy.name})
+        # In a plain object, so that saving and export do not find the template cell.
+        self._made_with = SimpleNamespace(**{**options, "dtype": network.dtype_policy.name})
+        self._graphs = GraphCache()
 
     @staticmethod
     def _arguments(local_variables: Config) -> Config:
@@ -84,13 +88,13 @@ class TextModel(DistributedModel):
         """Each text's row of `method(batch, *options())`, which is traced only once."""
         results: list = [None] * len(texts)
         for rows in like_lengths(self.count_tokens(texts).numpy(), batch_size):
-            answers = self._untracked.run(method, tf.gather(texts, rows), *options())
+            answers = self._graphs.run(method.__name__, method, tf.gather(texts, rows), *options())
             for row, answer in zip(rows, np.asarray(answers), strict=True):
                 results[row] = answer
         return results
 
     def get_config(self) -> Config:
-        config = {**self._untracked.options, "name": self.name, "trainable": self.trainable}
+        config = {**vars(self._made_with), "name": self.name, "trainable": self.trainable}
         if "cell" in config:
             config["cell"] = keras.saving.serialize_keras_object(config["cell"])
         return config
@@ -100,18 +104,3 @@ class TextModel(DistributedModel):
         if "cell" in config:
             config = {**config, "cell": keras.saving.deserialize_keras_object(config["cell"])}
         return cls(**config)
-
-
-class _Untracked:
-    """A plain object, so that saving and export find neither the template cell nor the traces."""
-
-    def __init__(self, options: Config):
-        self.options = options
-        self._traces: dict[str, Callable] = {}
-
-    def run(self, method: Callable, *tensors: Tensor) -> Tensor:
-        if method.__name__ not in self._traces:
-            specs = [tf.TensorSpec([None] * tensor.shape.rank, tensor.dtype) for tensor in tensors]
-            function = tf.function(method, autograph=False)
-            self._traces[method.__name__] = function.get_concrete_function(*specs)
-        return self._traces[method.__name__](*tensors)

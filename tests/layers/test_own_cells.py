@@ -58,12 +58,12 @@ class AwkwardTreeCell(Awkward, ks.TreeCell):
         return self.mix(x, h if self.arity else children.sum(h), linear)
 
 
-def assert_same_in_both_loops(cell):
+def assert_same_in_both_loops(cell, x=X):
     fast, stock = (rnn(cell, return_sequences=True) for rnn in (ks.FastRNN, keras.layers.RNN))
     fast.build(X.shape)
     stock.build(X.shape)
     randomize(fast)
-    assert_close(*(results_and_gradients(cell, layer, X) for layer in (fast, stock)), 1e-4)
+    assert_close(*(results_and_gradients(cell, layer, x) for layer in (fast, stock)), 1e-4)
 
 
 def assert_same_as_plain_autodiff(cell):
@@ -88,7 +88,7 @@ def test_a_tree_cell_with_sub_layers_and_other_weights(options):
 
 
 @pytest.mark.parametrize("kind", ["sequence", "tree"])
-def test_a_dropout_sub_layer_is_replayed_with_the_masks_that_it_drew(kind):
+def test_a_dropout_sub_layer_is_differentiated_with_the_masks_that_it_drew(kind):
     if kind == "tree":
         layer = built(ks.TreeRNN(AwkwardTreeCell(2, rate=0.3, dtype="float64"), return_nodes=True))
         call, x = on_rows(layer, random_batch(None, [8]), training=True)
@@ -152,6 +152,66 @@ def test_a_cell_that_xla_cannot_compile_can_say_so():
     cell = InPython(3)
     cell.supports_jit = False
     assert_same_in_both_loops(cell)
+
+
+@pytest.mark.parametrize("supports_jit", [True, False])
+def test_padding_does_not_spoil_a_projection_that_normalizes(supports_jit):
+    class UnitInputs(ks.ElmanCell):
+        def project(self, x):
+            return super().project(x / ops.norm(x, axis=1, keepdims=True))
+
+    cell = UnitInputs(3)
+    cell.supports_jit = supports_jit
+    assert_same_in_both_loops(cell, np.concatenate([X] * 7)[:19])
+
+
+def branch(h):
+    return ops.cond(ops.sum(h) > 0, lambda: ops.tanh(h) * h, lambda: ops.sin(h))
+
+
+def loop(h):
+    return ops.fori_loop(0, 3, lambda _, h: ops.tanh(h), h)
+
+
+def reshapes(h):
+    pairs = ops.reshape(ops.tanh(h), (ops.shape(h)[0], 2, 2))
+    pairs = ops.softmax(pairs, 1) * ops.mean(pairs, 2, keepdims=True) + ops.max(pairs, 1, True)
+    return ops.concatenate([pairs[:, 0], ops.take(pairs, 1, 1) * ops.ones_like(pairs[:, 0])], 1)
+
+
+@pytest.mark.parametrize("activation", [branch, loop, reshapes])
+def test_a_step_with_control_flow_or_shapes_that_xla_must_see(activation):
+    assert_same_in_both_loops(ks.ElmanCell(4, activation))
+
+
+@pytest.mark.parametrize("supports_jit", [True, False])
+def test_the_gradient_sees_the_noise_that_the_step_drew(supports_jit):
+    class Noisy(ks.SequenceCell):
+        def project(self, x):
+            return x
+
+        def step(self, x, states, linear):
+            return [x * tf.random.uniform(tf.shape(x))]
+
+    cell, x = Noisy(3), tf.constant(X)
+    cell.supports_jit = supports_jit
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        outputs = ks.FastRNN(cell, return_sequences=True)(x)
+    noise = outputs / x
+    assert len(np.unique(noise)) > X.size / 2
+    assert_close(tape.gradient(outputs, x), noise)
+
+
+def test_an_assertion_in_a_step_holds_in_training():
+    class Careful(ks.RecursiveCell):
+        def step(self, x, children, linear):
+            tf.debugging.assert_less(tf.shape(x)[0], 2, "too many rows")
+            return super().step(x, children, linear)
+
+    layer = built(ks.TreeRNN(Careful(3)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too many rows"), tf.GradientTape():
+        layer(*random_batch(2).ragged())
 
 
 def test_a_tensor_kept_on_the_cell_is_never_taken_for_a_constant():
