@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Shape, Tensor
 from keras_slstm.layers._building import freeze_with
+from keras_slstm.layers._dense import call_on_rows
 
 
 @serializable
@@ -30,13 +31,13 @@ class NodeWise(keras.layers.Wrapper):
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         if isinstance(inputs, tf.RaggedTensor):
-            return inputs.with_values(self.layer(inputs.values))
+            return inputs.with_values(call_on_rows(self, self.layer, inputs.values))
         batch, nodes, *rest = keras.ops.shape(inputs)
         rows = keras.ops.reshape(inputs, (batch * nodes, *rest))
         if mask is not None and self.layer.supports_masking:
             # Keeps padding out of statistics, such as batch normalization's.
             rows._keras_mask = keras.ops.reshape(mask, (-1,))
-        outputs = self.layer(rows)
+        outputs = call_on_rows(self, self.layer, rows)
         return keras.ops.reshape(outputs, (batch, nodes, *keras.ops.shape(outputs)[1:]))
 
     def compute_output_spec(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
+from keras_slstm.layers._dense import call_on_rows
+from keras_slstm.models._attention import attend
 from keras_slstm.models._output_tokens import START_ID, OutputTokens
 from keras_slstm.models._recurrent import Encoder, built_dense, built_rnn, run_rnn, step_rnn
 from keras_slstm.models.text import padded
 from keras_slstm.models.text_model import NETWORK
 from keras_slstm.models.token_embedding import EMPTY_ID, TokenEmbedding
-
-_IGNORED_SCORE = -1e30
 
 
 class Memory(NamedTuple):
@@ -27,8 +27,8 @@ class Memory(NamedTuple):
 class EncoderDecoder(keras.Layer):
     """The encoder's last states start the decoder, and each decoder layer may then attend.
 
-    Attention is the multiplicative kind of Luong et al. 2015. It follows a layer's recurrence
-    and does not feed back into it, so a teacher-forced pass stays on `FastRNN`.
+    Attention follows a layer's recurrence and does not feed back into it, so a teacher-forced
+    pass stays on `FastRNN`.
     """
 
     def __init__(
@@ -130,16 +130,11 @@ class EncoderDecoder(keras.Layer):
         """`[batch, n, units]` queries beside what they attend to, and the weights."""
         if not memory.keys:
             return queries, None
-        scores = tf.matmul(queries, memory.keys[layer], transpose_b=True)
-        real = memory.real[:, None]
-        weights = tf.nn.softmax(
-            tf.where(real, tf.cast(scores, self.variable_dtype), _IGNORED_SCORE)
+        context, weights = attend(
+            queries, memory.keys[layer], memory.values, memory.real, self.variable_dtype
         )
-        # An empty source would otherwise attend to its padding.
-        weights *= tf.cast(real, weights.dtype)
-        context = tf.matmul(tf.cast(weights, queries.dtype), memory.values)
         return tf.concat([queries, context], axis=2), weights
 
     def _logits(self, outputs: Tensor, training: bool) -> Tensor:
-        features = self.readout(self.dropout(outputs, training=training))
+        features = call_on_rows(self, self.readout, self.dropout(outputs, training=training))
         return self.words.logits(self.dropout(features, training=training))

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_slstm._typing import Shape, Tensor
+from keras_slstm.cells.base import plus_bias
 from keras_slstm.models.token_embedding import EMPTY_ID, UNKNOWN_ID, UNKNOWN_TOKEN, TokenEmbedding
 
 # With a space inside, neither can come of splitting a text.
@@ -52,7 +53,7 @@ class OutputTokens(ScaledEmbedding):
         kernel = tf.cast((self.embeddings if self.tied else self.kernel).value, features.dtype)
         rows = tf.reshape(features, [-1, self.feature_dim])
         scores = tf.cast(tf.matmul(rows, kernel, transpose_b=True), self.variable_dtype)
-        scores = tf.nn.bias_add(scores, self.bias.value)
+        scores = plus_bias(scores, self.bias.value)
         leading = tf.unstack(tf.shape(features))[:-1]
         return tf.reshape(scores, [*leading, self.size])
 

@@ -1,0 +1,22 @@
+"""Calling a sub-layer on a number of rows that changes with every batch."""
+
+import keras
+
+from keras_slstm._typing import Tensor
+from keras_slstm.cells.base import affine
+
+
+def call_on_rows(owner: keras.Layer, layer: keras.Layer, rows: Tensor) -> Tensor:
+    """`layer(rows)`. A plain `Dense` goes through `affine`, so that new sizes cost nothing."""
+    is_plain_dense = (
+        type(layer) is keras.layers.Dense
+        and layer.built
+        and layer.activity_regularizer is None
+        and layer.quantization_mode is None
+        and layer.dtype_policy == owner.dtype_policy
+        and rows.dtype == layer.compute_dtype
+        and rows.shape[-1] == layer.kernel.shape[0]
+    )
+    if is_plain_dense:
+        return layer.activation(affine(rows, layer.kernel, layer.bias))
+    return layer(rows)
