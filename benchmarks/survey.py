@@ -131,11 +131,14 @@ def memory_over_epochs(trees: list[ks.Tree]) -> None:
     words = {word for tree in trees for word in tree.words}
     texts = [" ".join(tree.words) for tree in trees]
     tree_model = ks.TreeClassifier(words, 5, ks.SLSTMCell(64), 64)
-    text_model = ks.SequenceClassifier(ks.build_vocabulary(texts), 5, ks.BasicLSTMCell(64), 64)
+    vocabulary, cell = ks.build_vocabulary(texts), ks.BasicLSTMCell(64)
+    text_model = ks.SequenceClassifier(vocabulary, 5, cell, 64)
+    translator = ks.Seq2Seq(vocabulary, vocabulary[:1000], cell, embedding_dim=64)
     print("\nMiB after epochs 1, 5, 10, 15 and 20 of changing shapes")
     for model, batches in [
         (tree_model, ks.tree_dataset(trees, shuffle=True)),
         (text_model, text_model.make_dataset(texts, [0] * len(texts))),
+        (translator, translator.make_dataset(texts, texts)),
     ]:
         model.compile(ks.LazyAdam())
         used = []
