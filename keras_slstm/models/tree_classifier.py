@@ -7,9 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_slstm._engine.graphs import GraphCache
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
-from keras_slstm.datasets import tree_dataset
+from keras_slstm.datasets.corpus import Corpus
+from keras_slstm.datasets.labels import ClassIds
 from keras_slstm.layers import NodeWise, TreeRNN, TreeRoot
 from keras_slstm.layers.tree_root import root_rows
 from keras_slstm.models._arguments import checked_class_names, require_whole
@@ -103,6 +105,7 @@ class TreeClassifier(DistributedModel):
         self.vocabulary = reader.trained.vocabulary
         self.num_classes = num_classes
         self.class_names = class_names
+        self._graphs = GraphCache()
         self._options = {
             "embedding_dim": embedding_dim,
             "dropout": dropout,
@@ -156,12 +159,23 @@ class TreeClassifier(DistributedModel):
         """
         if isinstance(trees, Tree | str):
             raise TypeError("`classify` takes a list of trees. For one, pass `[tree]`.")
+        require_whole(1, batch_size=batch_size)
         parsed = [Tree.from_brackets(tree) if isinstance(tree, str) else tree for tree in trees]
         if not parsed:
             return np.zeros(0, "int64")
-        extra = None if features is None else {"features": features}
-        batches = tree_dataset(parsed, batch_size, labels=None, features=extra)
-        return self.predict(batches, verbose=0)["root"].argmax(axis=1)
+        # Starting a `tf.data` pipeline for `predict` would take longer than classifying 100 trees.
+        corpus = Corpus(
+            parsed, (), ClassIds(None), {} if features is None else {"features": features}
+        )
+        batches = np.split(np.arange(corpus.size), range(batch_size, corpus.size, batch_size))
+        classes = [
+            self._graphs.run("classify", self._root_classes, corpus.batch(tf.constant(rows))[0])
+            for rows in batches
+        ]
+        return np.concatenate(classes)
+
+    def _root_classes(self, inputs: dict[str, Tensor]) -> Tensor:
+        return tf.argmax(self(inputs, training=False)["root"], axis=1)
 
     def get_config(self) -> Config:
         return {

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import keras_slstm as ks
-from tests.helpers import assert_close
+from tests.helpers import assert_close, randomize
 
 TEXTS = ["(2 (1 a) (2 (2 fine) (1 film)))", "(0 (1 a) (0 (0 dull) (1 film)))", "(1 film)"]
 TREES = [ks.Tree.from_brackets(text) for text in TEXTS]
@@ -35,6 +35,16 @@ def test_it_learns_from_any_kind_of_labels(labels, expected, on_nodes):
     assert model.classify([TREES[0], *TEXTS[1:]]).tolist() == expected
     scores = model.evaluate(dataset, return_dict=True, verbose=0)
     assert scores["root_accuracy"] == scores.get("nodes_accuracy", 1) == 1
+
+
+def test_classify_agrees_with_predict_in_any_batches_and_follows_training():
+    trees = ks.listops_trees(7, seed=0)
+    model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, ks.SLSTMCell(8), 8)
+    for seed, batch_size in enumerate([1, 3, 7, 8]):
+        logits = randomize(model, seed).predict(ks.tree_dataset(trees), verbose=0)["root"]
+        assert model.classify(trees, batch_size).tolist() == logits.argmax(axis=1).tolist()
+    with pytest.raises(ValueError, match="`batch_size`"):
+        model.classify(trees, 0)
 
 
 def test_it_reloads_with_its_vocabulary_goes_on_training_and_exports(tmp_path):
