@@ -3,11 +3,14 @@
 import hashlib
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 import keras_slstm as ks
 
@@ -73,7 +76,7 @@ def roberta(splits: Splits, contextual: bool) -> Pretrained:
         os.environ.get("KERAS_HOME", Path.home() / ".keras"), "datasets", f"roberta-{digest[:16]}"
     )
 
-    def cached(name: str, compute) -> dict[str, np.ndarray]:
+    def cached(name: str, compute: Callable) -> dict[str, np.ndarray]:
         if not (folder / name).exists():
             print(f"Computing {folder / name}")
             folder.mkdir(parents=True, exist_ok=True)
@@ -97,7 +100,9 @@ def roberta(splits: Splits, contextual: bool) -> Pretrained:
     return Pretrained(vectors, {name: np.split(rows[name], ends[name]) for name in splits})
 
 
-def dataset(splits: Splits, name: str, pretrained: Pretrained, batch_size: int = 256, **options):
+def dataset(
+    splits: Splits, name: str, pretrained: Pretrained, batch_size: int = 256, **options: Any
+) -> tf.data.Dataset:
     features = pretrained.features and {"features": pretrained.features[name]}
     return ks.tree_dataset(splits[name], batch_size, "both", features=features, **options)
 

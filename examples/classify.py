@@ -1,28 +1,18 @@
 """Trains a SequenceClassifier on a labelled CSV or TSV file, on SST, or on generated reviews."""
 
 import argparse
-import csv
-import io
 import random
-import re
-import unicodedata
 from collections import Counter
 
 import keras
 import numpy as np
-from _training import (
-    Run,
-    existing_path,
-    held_out,
-    make_cell,
-    plain_errors,
-    read_text,
-    training_parser,
-)
+from _files import held_out
+from _flags import existing_path, make_cell, plain_errors, training_parser
+from _run import Run
+from _table import Rows, read_table
 
 import keras_slstm as ks
 
-Rows = list[tuple[str, str]]
 MOST_HELD_OUT = 5000
 
 
@@ -46,59 +36,6 @@ def make_parser() -> argparse.ArgumentParser:
     add("--bidirectional", action="store_true", help="also read backwards")
     add("--pooling", choices=["last", "max"], default="last", help="what is classified")
     return parser
-
-
-def read_table(args: argparse.Namespace) -> Rows:
-    """The `(text, label)` rows. Column names may have any letter case."""
-    lines = list(io.StringIO(read_text(args.file, args.encoding)))
-    names = [args.text_column.strip().casefold(), args.label_column.strip().casefold()]
-    above, separator, header = find_header(lines, names, args.file)
-    quoting = csv.QUOTE_NONE if args.plain_quotes else csv.QUOTE_MINIMAL
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(lines[above:], delimiter=separator, quoting=quoting, strict=True)
-    rows = []
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if not any(cells) or [cell.casefold() for cell in cells] == header:
-                continue
-            if any(cells[len(header) :]):
-                raise ValueError(
-                    f"more cells than the header has; quote a text that holds {separator!r}"
-                )
-            row = dict(zip(header, cells, strict=False))
-            text, label = (row.get(name) for name in names)
-            if not text or not label:
-                raise ValueError(f"no {'label' if text else 'text'}")
-            rows.append((text.replace("\xa0", " "), class_name(label)))
-    except (csv.Error, ValueError) as error:
-        hint = "; if quotes are part of the text, pass --plain-quotes" * isinstance(
-            error, csv.Error
-        )
-        raise ValueError(f"{args.file}, line {above + reader.line_num}: {error}{hint}") from None
-    return rows
-
-
-def class_name(label: str) -> str:
-    """One spelling for a class: "Good" is "good", and "1.0" is "1"."""
-    name = unicodedata.normalize("NFKC", label).casefold()
-    if re.fullmatch(r"nan|#n/a|#[\w/]+[!?]", name):
-        raise ValueError(f"the label {label!r} marks a missing value")
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", name)
-
-
-def find_header(lines: list[str], names: list[str], path: str) -> tuple[int, str, list[str]]:
-    """The first line that names both columns: its index, its separator and its cells."""
-    for index, line in enumerate(lines[:50]):
-        for separator in ",\t;|":
-            header = [cell.strip(' "\n').casefold() for cell in line.split(separator)]
-            if all(header.count(name) == 1 for name in names):
-                cells = next(csv.reader([line], delimiter=separator))
-                return index, separator, [cell.strip().casefold() for cell in cells]
-    raise ValueError(
-        f"{path} has no header that names {names[0]!r} and {names[1]!r} once each. Add one, give "
-        "--text-column and --label-column, or check --encoding."
-    )
 
 
 def sst_rows(trees: list[ks.Tree], phrases: bool) -> Rows:

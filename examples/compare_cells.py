@@ -12,16 +12,8 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from _training import (
-    CELLS,
-    existing_path,
-    fingerprint,
-    plain_errors,
-    positive,
-    python_reference,
-    read_text,
-    write_json,
-)
+from _files import fingerprint, python_reference, read_text, write_json
+from _flags import CELLS, existing_path, plain_errors, positive
 
 import keras_slstm as ks
 

@@ -6,16 +6,9 @@ The last tenth of the text is the test part, and the end of the rest is the dev 
 import argparse
 
 import keras
-from _training import (
-    Run,
-    existing_path,
-    make_cell,
-    plain_errors,
-    positive,
-    python_reference,
-    read_text,
-    training_parser,
-)
+from _files import python_reference, read_text
+from _flags import existing_path, make_cell, plain_errors, positive, training_parser
+from _run import Run
 
 import keras_slstm as ks
 

@@ -14,8 +14,9 @@ import _bag_of_words
 import _sst
 import keras
 import numpy as np
+from _files import fingerprint, write_json
+from _flags import plain_errors
 from _sst import Recipe
-from _training import fingerprint, plain_errors, write_json
 from matplotlib.figure import Figure
 
 import keras_slstm as ks
@@ -44,7 +45,7 @@ class Row:
 
 
 def with_few_labels(
-    name: str, published: tuple[float, float], recipe: Recipe, chain=None
+    name: str, published: tuple[float, float], recipe: Recipe, chain: str | None = None
 ) -> list[Row]:
     # The few roots would be lost among the leaves without a weight of their own.
     recipe = replace(recipe, root_weight=1.0)

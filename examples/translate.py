@@ -10,16 +10,9 @@ from itertools import product
 from pathlib import Path
 
 import keras
-from _training import (
-    Run,
-    existing_path,
-    held_out,
-    make_cell,
-    plain_errors,
-    positive,
-    read_text,
-    training_parser,
-)
+from _files import held_out, read_text
+from _flags import existing_path, make_cell, plain_errors, positive, training_parser
+from _run import Run
 from sacrebleu import BLEU
 
 import keras_slstm as ks

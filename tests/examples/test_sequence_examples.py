@@ -138,6 +138,7 @@ def test_tables_as_people_save_them(example, tmp_path, content):
         ("text,label\nso, so,bad\n", "line 2: more cells"),
         ("text,label\nfine,\n", "line 2: no label"),
         ("text,label\nfine,NaN\n", "line 2: the label 'NaN'"),
+        ("text,label\nfine,1\ndull,0\ngood,1\nTotal,2\n\n", "line 5: 'Total' looks like a sum"),
         ('text\tlabel\n"so\tbad\nfine\tgood\n', "--plain-quotes"),
     ],
 )
@@ -147,8 +148,8 @@ def test_unclear_tables_are_refused(example, tmp_path, content, message):
 
 
 def test_a_class_has_one_spelling(example, tmp_path):
-    rows = read_table(example, tmp_path, "text,label\na,1\nb,1.0\nc,\uff11\nd,1.5\n")
-    assert [label for _, label in rows] == ["1", "1", "1", "1.5"]
+    rows = read_table(example, tmp_path, "text,label\na,1\nb,1.0\nc,\uff11\nd,1.5\ne,1.00E+00\n")
+    assert [label for _, label in rows] == ["1", "1", "1", "1.5", "1"]
 
 
 def test_parallel_files_must_line_up(example, tmp_path):

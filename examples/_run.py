@@ -1,127 +1,23 @@
-"""What the sequence examples share: flags, a folder for each run, resuming, and the best epoch."""
+"""A training run with a folder of its own, which can be resumed and keeps its best epoch."""
 
 import argparse
-import hashlib
 import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import keras
-import numpy as np
+from _files import fingerprint, write_json
 
 import keras_slstm as ks
 
-CELLS = {
-    "elman": ks.ElmanCell,
-    "simple-gru": ks.SimpleGRUCell,
-    "full-gru": ks.FullGRUCell,
-    "lstm": ks.BasicLSTMCell,
-    "peephole-lstm": ks.PeepholeLSTMCell,
-    "coupled-lstm": ks.CoupledLSTMCell,
-    "layer-norm-lstm": ks.LayerNormLSTMCell,
-    "memory-lstm": ks.MemoryLSTMCell,
-}
 WARM_UP = 0.02
 # Flags that do not change training, so a resumed run may give them anew.
 FREE_FLAGS = ("output", "resume", "skip_test")
-
-
-def positive(kind: type) -> Callable[[str], Any]:
-    def positive_number(text: str) -> Any:
-        if not 0 < kind(text) < math.inf:
-            raise ValueError(text)
-        return kind(text)
-
-    return positive_number
-
-
-def existing_path(text: str) -> str:
-    """An absolute path, so that a run can be resumed from any folder."""
-    if not Path(text).exists():
-        raise argparse.ArgumentTypeError(f"{text} does not exist")
-    return str(Path(text).resolve())
-
-
-def training_parser(description: str | None, **defaults: Any) -> argparse.ArgumentParser:
-    """The common flags, with the example's own `defaults`."""
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add, whole, number = parser.add_argument, positive(int), positive(float)
-    add("--cell", choices=CELLS, default="lstm", help="the kind of cell")
-    add("--units", type=whole, help="the cell's width")
-    add("--layers", type=whole, default=1, help="stacked layers")
-    add("--embedding-dim", type=whole, help="the width of a token's vector")
-    add("--dropout", type=float, help="the rate between layers")
-    add("--recurrent-dropout", type=float, default=0.0, help="the rate on the cell's state")
-    add("--word-dropout", type=float, default=0.0, help="the share of tokens read as unknown")
-    add("--split", choices=["whitespace", "character"], default="whitespace", help="the tokens")
-    add("--min-count", type=whole, default=1, help="rarer tokens are unknown")
-    add("--encoding", default="utf-8", help="of the input files")
-    add("--batch-size", type=whole, default=32, help="rows in a batch")
-    add("--learning-rate", type=number, help="the peak, which falls to zero by the end")
-    add("--weight-decay", type=float, default=0.0, help="decoupled, as in AdamW")
-    add("--epochs", type=whole, help="how long to train, unless --minutes is given")
-    add("--minutes", type=number, help="train for this long, in place of --epochs")
-    add("--precision", choices=["float32", "mixed_bfloat16"], default="float32", help="the policy")
-    add("--seed", type=int, default=0, help="for weights, dropout and order")
-    add("--output", help="a new folder for this run; if not given, the next free one in runs/")
-    add("--resume", metavar="FOLDER", help="go on with that run, under its own settings")
-    add("--skip-test", action="store_true", help="score dev only, while choosing settings")
-    parser.set_defaults(**defaults)
-    return parser
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Ends the program with the message of a bad file or setting, and no traceback."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        sys.exit(f"error: {error}")
-
-
-def read_text(path: str, encoding: str) -> str:
-    try:
-        return Path(path).read_text(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path}: {error}. Name the file's encoding with --encoding.") from None
-
-
-def python_reference() -> str:
-    """Real English that comes with Python: the topics of its `help()`."""
-    return "\n".join(dict.fromkeys(topics.values()))
-
-
-def held_out(rows: Sequence, most: int) -> tuple[list, list]:
-    """A fixed random tenth of `rows`, but at most `most`, and then the others."""
-    if len(rows) < 2:
-        raise ValueError("There are too few rows to hold some out for dev and test.")
-    shuffled = [rows[index] for index in np.random.default_rng(0).permutation(len(rows))]
-    size = min(math.ceil(len(rows) / 10), most)
-    return shuffled[:size], shuffled[size:]
-
-
-def fingerprint(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
-
-
-def write_json(path: Path, value: Any) -> None:
-    """Replaces the file in one step, so that an interruption leaves the old one whole."""
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(value, indent=2), "utf-8")
-    partial.replace(path)
-
-
-def make_cell(args: argparse.Namespace) -> ks.SequenceCell:
-    return CELLS[args.cell](args.units, recurrent_dropout=args.recurrent_dropout)
 
 
 class Run(keras.callbacks.Callback):
