@@ -76,6 +76,11 @@ def row_lengths(tensor: Tensor) -> Tensor:
     return tf.fill(shape[:1], shape[1])
 
 
+def padded_in_front(padded: Tensor, lengths: Tensor) -> Tensor:
+    """Moves each row's padding from its end to its start."""
+    return tf.reverse(tf.reverse_sequence(padded, lengths, seq_axis=1), [1])
+
+
 def splits_from(lengths: Tensor) -> Tensor:
     return tf.concat([[0], tf.cumsum(lengths)], 0)
 

@@ -1,83 +1,19 @@
-"""The pass from the leaves to the roots.
-
-Nodes go by depth, deepest first. The children of one level are then exactly the level below, so
-a turn needs only the last turn's states and some leaves, and costs no more than its own level.
-"""
+"""The pass from the leaves to the roots, a level a turn."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import tensorflow as tf
 
 from keras_slstm._engine.dropout import TreeMasks
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import count_each, deal_rows, repeat_rows, stitch_rows
+from keras_slstm._engine.rows import deal_rows, repeat_rows, stitch_rows
 from keras_slstm._engine.scan import scan
+from keras_slstm._engine.schedule import make_schedule, make_tables
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
 from keras_slstm.tree_cells.children import Children, SlottedChildren
 from keras_slstm.tree_cells.tree_cell import TreeCell
-
-
-class _Schedule(NamedTuple):
-    """The order of work. A turn computes the inner nodes of one depth."""
-
-    turns: Tensor
-    #: The leaves in the order of their parents' turns, then those that are a whole tree.
-    leaves: Tensor
-    #: The inner nodes in the order of their turns.
-    inner: Tensor
-    #: For each turn: how many leaves it reads, and how many nodes it computes.
-    leaf_counts: Tensor
-    inner_counts: Tensor
-
-
-def _schedule(forest: Forest) -> _Schedule:
-    count = tf.size(forest.parents)
-    is_inner = tf.minimum(count_each(forest.parents, count + 1)[:-1], 1)
-    turns = tf.maximum(tf.reduce_max(forest.depths), 1)
-    groups = (is_inner + 1) * turns - forest.depths
-    sizes = count_each(groups, 2 * turns + 1)
-    leaf_counts, _, inner_counts = tf.split(sizes, [turns, 1, turns])
-    order = tf.argsort(groups, stable=True)
-    leaves, inner = tf.split(order, [-1, tf.reduce_sum(inner_counts)])
-    return _Schedule(turns, leaves, inner, leaf_counts, inner_counts)
-
-
-class _Tables(NamedTuple):
-    """Each turn lays its nodes' children out in a table, in the order of the parents."""
-
-    #: For each node but the roots, its row in that table.
-    places: Tensor
-    #: For each turn, how many `notes` it has. With an arity these are the rows of the empty
-    #: slots. Without, there is one for each row: its parent among the turn's nodes.
-    notes: Tensor
-    note_counts: Tensor
-
-
-def _tables(forest: Forest, plan: _Schedule, arity: int | None) -> _Tables:
-    count, num_inner = tf.size(forest.parents), tf.size(plan.inner)
-    # A root's parent has the rank after the last inner node's.
-    ranks = tf.math.invert_permutation(tf.concat([plan.inner, plan.leaves], 0))
-    parent_ranks = tf.gather(tf.concat([ranks, [num_inner]], 0), forest.parents)
-    turn_of = tf.concat([plan.turns - 1 - tf.gather(forest.depths, plan.inner), [0]], 0)
-    starts = tf.gather(tf.cumsum(plan.inner_counts, exclusive=True), turn_of)
-    if arity is None:
-        order = tf.argsort(parent_ranks, stable=True)
-        owners = tf.gather(parent_ranks, order)[: count - tf.size(forest.roots)]
-        counts = count_each(tf.gather(turn_of, owners), plan.turns)
-        table_starts = tf.gather(tf.cumsum(counts, exclusive=True), turn_of)
-        places = tf.math.invert_permutation(order) - tf.gather(table_starts, parent_ranks)
-        return _Tables(places, owners - tf.gather(starts, owners), counts)
-    slots = parent_ranks * arity + forest.slots
-    filled = count_each(slots, num_inner * arity + 1)[:-1]
-    empty = tf.cast(tf.where(tf.equal(filled, 0))[:, 0], tf.int32)
-    return _Tables(
-        slots - arity * tf.gather(starts, parent_ranks),
-        empty - arity * tf.gather(starts, empty // arity),
-        count_each(tf.gather(turn_of, empty // arity), plan.turns),
-    )
 
 
 @dataclass(frozen=True)
@@ -116,8 +52,8 @@ def run_upward(
     own_gradient: bool,
 ) -> tuple[Tensor | None, list[Tensor]]:
     """Returns each node's output, if asked, and each root's states."""
-    plan = _schedule(forest)
-    tables = _tables(forest, plan, cell.arity)
+    plan = make_schedule(forest)
+    tables = make_tables(forest, plan, cell.arity)
     masks = TreeMasks(cell, forest, features, training)
     groups = [plan.leaves, plan.inner]
     rows = deal_rows(features, groups, wanted=1 + cell.inner_inputs)
@@ -130,6 +66,7 @@ def run_upward(
     per_node = parts if cell.inner_inputs else []
     constants = [] if cell.inner_inputs else parts
     leaves = cell.checked_states(cell.leaf(rows[0]))
+    # No turn reads a leaf that is a whole tree.
     sizes = [tf.reduce_sum(plan.leaf_counts), -1]
     (read, alone), *leaf_states = (tf.split(values, sizes) for values in [plan.leaves, *leaves])
 

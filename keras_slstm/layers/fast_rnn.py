@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from keras_slstm._engine.graphs import GraphCache, tensors_held_by, wants_first_derivative
+from keras_slstm._engine.rows import padded_in_front
 from keras_slstm._engine.sequences import run_sequences
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Shape, Tensor
@@ -90,7 +91,7 @@ class FastRNN(keras.layers.RNN):
             real &= mask.to_tensor(shape=shape[:2])
         # The loop meets the padding first, so that its last step is every row's last.
         if not self.go_backwards:
-            padded, real = (_padded_in_front(values, lengths) for values in (padded, real))
+            padded, real = (padded_in_front(values, lengths) for values in (padded, real))
         results = super().call(padded, initial_state, real, training)
         if not self.return_sequences:
             return results
@@ -156,10 +157,6 @@ class FastRNN(keras.layers.RNN):
 
 def _try_out(cell: SequenceCell, x: Tensor) -> None:
     cell.step(cell.project(x), cell.get_initial_state(1), make_linear())
-
-
-def _padded_in_front(padded: Tensor, lengths: Tensor) -> Tensor:
-    return tf.reverse(tf.reverse_sequence(padded, lengths, seq_axis=1), [1])
 
 
 def _zero_unless(shown: Tensor, values: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, overload
 import keras
 import tensorflow as tf
 
+from keras_slstm._engine.rows import padded_in_front
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.decoding import sample
 from keras_slstm.models._arguments import require_not_negative, require_whole
@@ -131,7 +132,7 @@ class NextTokenModel(TextModel):
         ids = tokens.with_values(network.words.ids(tokens.values)).to_tensor(EMPTY_ID)
         ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=START_ID)
         # Padding goes on the left, so that every prompt ends in the last column.
-        ids = tf.reverse(tf.reverse_sequence(ids, tokens.row_lengths() + 1, seq_axis=1), [1])
+        ids = padded_in_front(ids, tokens.row_lengths() + 1)
         earlier = tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=EMPTY_ID)
         drawn = sample(
             network.step,

@@ -165,6 +165,22 @@ def test_padding_does_not_spoil_a_projection_that_normalizes(supports_jit):
     assert_same_in_both_loops(cell, np.concatenate([X] * 7)[:19])
 
 
+def test_a_tree_cell_whose_inner_nodes_ignore_their_features():
+    class Deaf(ks.RecursiveCell):
+        def step(self, x, children, linear):
+            return super().step(0.0, children, linear)
+
+    layer, batch = built(ks.TreeRNN(Deaf(3), return_nodes=True)), random_batch(2)
+    call, rows = on_rows(layer, batch)
+    gradients = []
+    for function in (call, lambda x: plain.batch_outputs(layer.cell, x, batch)):
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            total = score(function(rows))
+        gradients.append(tf.convert_to_tensor(tape.gradient(total, rows)))
+    assert_close(*gradients)
+
+
 def branch(h):
     return ops.cond(ops.sum(h) > 0, lambda: ops.tanh(h) * h, lambda: ops.sin(h))
 

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -65,6 +66,28 @@ def test_outputs_and_gradients_in_float64(cell_class, options):
     )
     assert_close(gradients, by_differences, 1e-6)
     assert all(as_numpy(gradient).any() for gradient in gradients), "a weight is unused"
+
+
+@pytest.mark.parametrize("cell_class", [ks.NaryTreeLSTMCell, ks.ChildSumTreeLSTMCell])
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 5, 1, 2)], ids=str)
+def test_gradients_from_the_roots_when_some_are_leaves(cell_class, sizes):
+    layer = built(ks.TreeRNN(cell_class(2, dtype="float64")))
+    batch = random_batch(layer.cell.arity, sizes)
+    features, children = batch.ragged("float64")
+    roots = np.cumsum([0, *sizes[:-1]]) + [root_of(tree) for tree in batch.children]
+    calls = (
+        lambda rows: layer(features.with_values(rows), children),
+        lambda rows: tf.gather(plain.batch_outputs(layer.cell, rows, batch), roots),
+    )
+    found = []
+    for call in calls:
+        with tf.GradientTape() as tape:
+            tape.watch(features.values)
+            total = score(call(features.values))
+        sources = [features.values, *(weight.value for weight in layer.weights)]
+        gradients = tape.gradient(total, sources, unconnected_gradients="zero")
+        found.append([total, *map(tf.convert_to_tensor, gradients)])
+    assert_close(*found, 1e-12)
 
 
 def test_the_papers_cell_has_17_matrices_and_5_biases():
