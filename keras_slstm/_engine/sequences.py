@@ -98,8 +98,8 @@ def _run_in_blocks(
     rows = fixed_batch or rounded_up(batch)
     block_steps = tf.clip_by_value(_BLOCK_ROWS // rows, *_BLOCK_STEPS)
     if per_step[0].shape[0]:
-        # This trace serves one length, so the blocks can share it evenly.
-        block_steps = divided_up(steps, divided_up(steps, block_steps))
+        # One length can be shared out evenly, so that longer blocks bring no more padding.
+        block_steps = divided_up(steps, divided_up(steps, 2 * block_steps))
     blocks = divided_up(steps, block_steps)
 
     def with_rows(values: Tensor) -> Tensor:
