@@ -106,10 +106,11 @@ def _extended(
     """The log probability of each beam followed by each token."""
     gains = without(tf.nn.log_softmax(tf.cast(logits, tf.float32)), banned)
     # A finished beam repeats the end token for free, and one at its limit must pay for it.
-    gains = tf.where(beams.finished[:, None], 0.0, gains)
-    is_end = tf.equal(tf.range(tf.shape(logits)[1]), end_id)
-    allowed = is_end | ~(beams.finished | at_limit)[:, None]
-    return tf.where(allowed, beams.log_probabilities[:, None] + gains, _NEVER)
+    ending = beams.log_probabilities + tf.where(beams.finished, 0.0, gains[:, end_id])
+    going_on = tf.where(beams.finished | at_limit, _NEVER, beams.log_probabilities)
+    rows = tf.range(tf.size(ending))
+    ends = tf.stack([rows, tf.fill(tf.shape(rows), end_id)], axis=1)
+    return tf.tensor_scatter_nd_update(going_on[:, None] + gains, ends, ending)
 
 
 def _traced_back(best: _Best, tokens: Tensor, parents: Tensor) -> tf.RaggedTensor:

@@ -16,7 +16,7 @@ def without(scores: Tensor, banned: Sequence[int]) -> Tensor:
     """`scores`, with minus infinity for the banned ids on the last axis."""
     ids = tf.range(tf.shape(scores)[-1])
     is_banned = tf.reduce_any(tf.equal(ids[:, None], tf.constant(banned, tf.int32)), axis=1)
-    return tf.where(is_banned, -float("inf"), scores)
+    return scores + tf.where(is_banned, -float("inf"), 0.0)
 
 
 def id_array(rank: int) -> tf.TensorArray:

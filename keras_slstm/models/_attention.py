@@ -11,18 +11,21 @@ _IGNORED_SCORE = -1e30
 
 
 def attend(
-    queries: Tensor, keys: Tensor, values: Tensor, real: Tensor, dtype: str
+    queries: Tensor, keys: Tensor, values: Tensor, real: Tensor, dtype: str, product: Callable
 ) -> tuple[Tensor, Tensor]:
-    """A mean of the `real` values for each of `[batch, n]` queries, and its weights in `dtype`."""
-    scores = tf.cast(_batch_product(queries, keys, transpose_b=True), dtype)
+    """A mean of the `real` values for each of `[batch, n]` queries, and its weights in `dtype`.
+
+    `product` is `tf.matmul` where the same shapes come many times, else `product_for_new_shapes`.
+    """
+    scores = tf.cast(product(queries, keys, transpose_b=True), dtype)
     weights = tf.nn.softmax(tf.where(real[:, None], scores, _IGNORED_SCORE))
     # An empty source would otherwise attend to its padding.
     weights *= tf.cast(real[:, None], dtype)
-    return _batch_product(tf.cast(weights, values.dtype), values), weights
+    return product(tf.cast(weights, values.dtype), values), weights
 
 
-def _batch_product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
-    """`tf.matmul`, whose CPU kernel would keep 600 kB for each new pair of lengths."""
+def product_for_new_shapes(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
+    """A batched product. `tf.matmul` is faster, but on a CPU keeps 600 kB for each new shape."""
     if a.dtype == tf.float16:  # The op below has no such kernel on a CPU.
         return tf.matmul(a, b, transpose_b=transpose_b)
     product = partial(tf.raw_ops.BatchMatMulV3, Tout=a.dtype)

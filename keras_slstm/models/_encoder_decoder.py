@@ -1,5 +1,6 @@
 """The network of `Seq2Seq`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
@@ -8,7 +9,7 @@ import tensorflow as tf
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
 from keras_slstm.layers._dense import call_on_rows
-from keras_slstm.models._attention import attend
+from keras_slstm.models._attention import attend, product_for_new_shapes
 from keras_slstm.models._output_tokens import START_ID, OutputTokens
 from keras_slstm.models._recurrent import Encoder, built_dense, built_rnn, run_rnn, step_rnn
 from keras_slstm.models.text import padded
@@ -110,7 +111,7 @@ class EncoderDecoder(keras.Layer):
             x = self.dropout(x, training=training)
             # Padding comes last, so it needs no mask.
             x, _ = run_rnn(rnn, x, states[index], None, training)
-            x, weights = self._attended(x, memory, index)
+            x, weights = self._attended(x, memory, index, product_for_new_shapes)
         return x, weights
 
     def step(self, memory: Memory, beams: Tensor, ids: Tensor, states: list) -> tuple[Tensor, list]:
@@ -119,19 +120,19 @@ class EncoderDecoder(keras.Layer):
         for index, rnn in enumerate(self.rnns):
             x, own = step_rnn(rnn, x, states[index])
             by_row = tf.reshape(x, [tf.shape(memory.real)[0], beams, self.units])
-            x, _ = self._attended(by_row, memory, index)
+            x, _ = self._attended(by_row, memory, index, tf.matmul)
             x = tf.reshape(x, [-1, x.shape[2]])
             following.append(own)
         return self._logits(x, training=False), following
 
     def _attended(
-        self, queries: Tensor, memory: Memory, layer: int
+        self, queries: Tensor, memory: Memory, layer: int, product: Callable
     ) -> tuple[Tensor, Tensor | None]:
         """`[batch, n, units]` queries beside what they attend to, and the weights."""
         if not memory.keys:
             return queries, None
         context, weights = attend(
-            queries, memory.keys[layer], memory.values, memory.real, self.variable_dtype
+            queries, memory.keys[layer], memory.values, memory.real, self.variable_dtype, product
         )
         return tf.concat([queries, context], axis=2), weights
 

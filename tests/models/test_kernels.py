@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 import keras_slstm as ks
-from keras_slstm.models._attention import attend
+from keras_slstm.models._attention import attend, product_for_new_shapes
 from keras_slstm.models.token_embedding import TokenEmbedding
 from tests.helpers import assert_close
 
@@ -59,7 +59,7 @@ def test_attention_has_the_gradients_of_plain_products():
     queries, keys, values = inputs
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
-        ours = attend(*inputs, tf.ones([2, 5], tf.bool), "float64")[0] ** 2
+        ours = attend(*inputs, tf.ones([2, 5], tf.bool), "float64", product_for_new_shapes)[0] ** 2
         plain = (tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True)) @ values) ** 2
     assert_close(
         [ours, *tape.gradient(ours, inputs)], [plain, *tape.gradient(plain, inputs)], 1e-10
