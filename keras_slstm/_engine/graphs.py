@@ -10,8 +10,6 @@ from tensorflow.python.ops import gradients_util
 
 from keras_slstm._typing import Tensor
 
-_CONTAINERS, _TENSORS = (list, tuple, dict), (tf.Tensor, tf.Variable)
-
 
 def wants_first_derivative(tensors: Any, cell: keras.Layer) -> bool:
     """Whether one ordinary gradient tape is following these tensors or the cell's weights.
@@ -35,15 +33,9 @@ def tensors_held_by(cell: keras.Layer) -> list[str]:
     return [
         name
         for name, value in vars(cell).items()
-        if _holds_tensor(value) and not name.endswith("dropout_mask")
+        if not name.endswith("dropout_mask")
+        and any(isinstance(leaf, tf.Tensor | tf.Variable) for leaf in keras.tree.flatten(value))
     ]
-
-
-def _holds_tensor(value: Any) -> bool:
-    # This runs on every eager call, and `keras.tree.flatten` is several times slower.
-    if isinstance(value, _CONTAINERS):
-        return any(map(_holds_tensor, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, _TENSORS)
 
 
 class GraphCache:

@@ -44,9 +44,9 @@ class Tables(NamedTuple):
 
     #: For each node but the roots, its row in that table.
     places: Tensor
-    #: For each turn, how many `notes` it has. With an arity these are the rows of the empty
-    #: slots. Without, there is one for each row: its parent among the turn's nodes.
+    #: With an arity, the rows of the empty slots. Without, each row's parent within the turn.
     notes: Tensor
+    #: For each turn, how many `notes` it has.
     note_counts: Tensor
 
 

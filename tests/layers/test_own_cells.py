@@ -1,5 +1,6 @@
 """Cells that users write, on the fast engine."""
 
+from collections import deque
 from functools import partial
 
 import keras
@@ -248,6 +249,7 @@ def test_a_tensor_kept_on_the_cell_is_never_taken_for_a_constant():
         assert_close(*(results_and_gradients(cell, call, memory) for call in (fast, stock)))
 
     layer = built(ks.TreeRNN(ks.RecursiveCell(3)))
-    layer.cell.memory = tf.ones(3)
-    with pytest.raises(ValueError, match="keeps a tensor in `memory`"):
-        layer(*random_batch(2).ragged())
+    for memory in (tf.ones(3), deque([tf.ones(3)])):
+        layer.cell.memory = memory
+        with pytest.raises(ValueError, match="keeps a tensor in `memory`"):
+            layer(*random_batch(2).ragged())
