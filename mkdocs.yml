@@ -18,6 +18,7 @@ nav:
   - data.md
   - models.md
   - custom-cells.md
+  - backends.md
   - serving.md
   - distribution.md
   - results.md

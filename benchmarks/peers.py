@@ -2,22 +2,24 @@
 
 pip install ".[peers]"
 python -m benchmarks.peers --sst FOLDER --conllu FILE
+
+It runs on Keras's back end, on a GPU if there is one, and leaves out peers that are not installed.
 """
 
 import argparse
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.jobs import PlainTree, SequenceJob, TreeJob
-from benchmarks.race import Result, race
+from benchmarks.race import Result, race, share_the_gpu
 
 OURS = "keras-slstm"
 BY_LEVEL = {"PyTorch by level": "trees_torch.by_level"}
-DGL = {"DGL": "trees_dgl.message_passing"}
 SHAPES = [(1, 100, 128, 128), (16, 200, 32, 64), (32, 100, 128, 128), (64, 100, 256, 256)]
 
 
@@ -27,31 +29,38 @@ def plain(trees: list[Any]) -> list[PlainTree]:
 
 
 def races(options: argparse.Namespace) -> Iterator[tuple[str, Any, dict[str, str]]]:
+    import keras
+    import torch
+
     import keras_slstm as ks
 
+    has_gpu = torch.cuda.is_available()
+    # These two are given their trees on the CPU.
+    others = {"dgl": {"DGL": "trees_dgl.message_passing"}}
+    others["treelstm"] = {"pytorch-tree-lstm": "trees_torch.pytorch_tree_lstm"}
+    dgl, tree_lstm = (
+        peer if find_spec(name) and not has_gpu else {} for name, peer in others.items()
+    )
     model = {OURS: "trees_keras.model"}
     if options.sst:
         splits = ks.load_sst(options.sst)
         train, test = plain(splits["train"]), plain(splits["test"])
         sample = [train[i] for i in np.random.default_rng(0).permutation(len(train))[:3200]]
         loops = {OURS: "trees_keras.engine", "tf.while_loop": "trees_keras.plain_loop"}
-        yield "SST gradient 32", TreeJob(sample, 32, "gradient"), loops | BY_LEVEL
+        if keras.config.backend() == "tensorflow":
+            yield "SST gradient 32", TreeJob(sample, 32, "gradient"), loops | BY_LEVEL
         for size in (32, 256):
-            yield f"SST fit {size}", TreeJob(train, size, "train"), model | BY_LEVEL | DGL
+            yield f"SST fit {size}", TreeJob(train, size, "train"), model | BY_LEVEL | dgl
         yield "SST predict 1", TreeJob(test[:1000], 1, "infer"), model | BY_LEVEL
         yield "SST predict 256", TreeJob(train, 256, "infer"), model | BY_LEVEL
     if options.conllu:
         job = TreeJob(plain(ks.read_trees(options.conllu)), 32, "train", child_sum=True)
-        yield (
-            "Child-Sum fit 32",
-            job,
-            model | {"pytorch-tree-lstm": "trees_torch.pytorch_tree_lstm"} | DGL,
-        )
+        yield "Child-Sum fit 32", job, model | tree_lstm | dgl
     for kind in ("lstm", "gru"):
         contestants = {
             OURS: "sequences.fast_rnn",
             "Keras layer": "sequences.keras_layer",
-            "PyTorch": "sequences.pytorch",
+            "cuDNN" if has_gpu else "PyTorch": "sequences.pytorch",
             "RNN(our cell)": "sequences.rnn_with_our_cell",
             "RNN(Keras cell)": "sequences.rnn_with_keras_cell",
         }
@@ -64,13 +73,13 @@ def races(options: argparse.Namespace) -> Iterator[tuple[str, Any, dict[str, str
 
 
 def product_speed() -> float:
-    """The best FLOP/s that TensorFlow reaches here on a large float32 product."""
-    import tensorflow as tf
+    """The best FLOP/s that the back end reaches here on a large float32 product."""
+    import keras
 
-    matrix, seconds = tf.random.normal([2048, 2048]), []
+    matrix, seconds = keras.random.normal((2048, 2048)), []
     for _ in range(12):
         start = time.perf_counter()
-        tf.matmul(matrix, matrix)
+        float(keras.ops.matmul(matrix, matrix)[0, 0])
         seconds.append(time.perf_counter() - start)
     return 2 * 2048**3 / min(seconds)
 
@@ -122,6 +131,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to save a picture of the ratios")
     options = parser.parse_args()
 
+    share_the_gpu()
     limit, ratios = product_speed(), {}
     print(f"Matrix-product limit: {limit / 1e9:.0f} GFLOP/s\n")
     print("| Work | Who | ms a step | ÷ ours | Of limit | First step, s | Warm-up, s | MiB |")

@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -33,6 +34,11 @@ class Result:
         return statistics.median(self.rounds)
 
 
+def share_the_gpu() -> None:
+    """For this process and those that it starts, each of which would take all its memory."""
+    os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+
+
 def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     value = function()
@@ -48,7 +54,7 @@ def _serve(target: str, job: Any, pipe: Any) -> None:
         pipe.send(_timed(entry.round)[0])
 
 
-def _peak_bytes(pid: int) -> int:
+def peak_bytes(pid: int) -> int:
     # Linux keeps the high-water mark here. `getrusage` would count the parent's memory too.
     if not psutil.LINUX:
         return psutil.Process(pid).memory_info().rss
@@ -76,7 +82,7 @@ def race(contestants: dict[str, str], job: Any, rounds: int) -> dict[str, Result
             pipe.send(True)
             results[name].rounds.append(pipe.recv())
     for name, (process, pipe) in workers.items():
-        results[name].peak_bytes = _peak_bytes(process.pid)
+        results[name].peak_bytes = peak_bytes(process.pid)
         pipe.send(False)
         process.join()
     return results

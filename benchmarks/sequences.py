@@ -9,20 +9,22 @@ from benchmarks.jobs import SequenceJob
 from benchmarks.race import Entry
 
 
-def _entry(job: SequenceJob, step: Callable[[], Any]) -> Entry:
+def _entry(job: SequenceJob, step: Callable[[], Any], to_numpy: Callable) -> Entry:
     def first() -> list[float]:
-        return [np.abs(np.asarray(value)).sum() for value in step()[:2]]
+        return [np.abs(to_numpy(value)).sum() for value in step()[:2]]
 
     def repeat() -> None:
         for _ in range(job.steps):
-            step()
+            results = step()
+        to_numpy(results[-1])  # Waits for the device.
 
     return Entry(first, repeat)
 
 
 def _keras(job: SequenceJob, make_layer: Callable[[Any], Any]) -> Entry:
     import keras
-    import tensorflow as tf
+
+    from benchmarks.steps import two_passes
 
     x, *weights = job.arrays().values()
     cell = (keras.layers.LSTMCell if job.kind == "lstm" else keras.layers.GRUCell)(job.units)
@@ -34,15 +36,7 @@ def _keras(job: SequenceJob, make_layer: Callable[[Any], Any]) -> Entry:
     if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
         layer.set_weights(weights)
 
-    @tf.function
-    def step(x: tf.Tensor) -> list[tf.Tensor]:
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            total = tf.reduce_sum(tf.square(layer(x, training=True)))
-        return [total, *tape.gradient(total, [x, *layer.trainable_weights])]
-
-    inputs = tf.constant(x)
-    return _entry(job, lambda: step(inputs))
+    return _entry(job, two_passes(layer, x), keras.ops.convert_to_numpy)
 
 
 def _our_cell(job: SequenceJob, cell: Any) -> Any:
@@ -79,7 +73,9 @@ def keras_layer(job: SequenceJob) -> Entry:
 def pytorch(job: SequenceJob) -> Entry:
     import torch
 
-    torch.set_flush_denormal(True)  # As TensorFlow does.
+    from benchmarks.torch_device import use_best_device
+
+    use_best_device()
     x, kernel, recurrent, bias = job.arrays().values()
     weights = [kernel, recurrent, *(bias if job.kind == "gru" else (bias, 0 * bias))]
     if job.kind == "gru":  # Its reset gate comes first.
@@ -94,4 +90,4 @@ def pytorch(job: SequenceJob) -> Entry:
         total = module(inputs)[0].square().sum()
         return [total.detach(), *torch.autograd.grad(total, [inputs, *module.parameters()])]
 
-    return _entry(job, step)
+    return _entry(job, step, lambda value: value.cpu().numpy())

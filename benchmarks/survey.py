@@ -1,4 +1,4 @@
-"""Times every cell, every way of calling a layer, other shapes of tree, and ten times the size.
+"""On TensorFlow, times every cell, every way of calling a layer, and other shapes of tree.
 
 python -m benchmarks.survey --sst FOLDER --conllu FILE
 """
@@ -14,7 +14,6 @@ from functools import partial
 
 import keras
 import numpy as np
-import psutil
 import tensorflow as tf
 
 import keras_slstm as ks
@@ -132,27 +131,6 @@ def peak_bytes(run: Callable) -> int:
         return tf.config.experimental.get_memory_info("CPU:0")["peak"] - before
 
 
-def memory_over_epochs(trees: list[ks.Tree]) -> None:
-    words = {word for tree in trees for word in tree.words}
-    texts = [" ".join(tree.words) for tree in trees]
-    tree_model = ks.TreeClassifier(words, 5, ks.SLSTMCell(64), 64)
-    vocabulary, cell = ks.build_vocabulary(texts), ks.BasicLSTMCell(64)
-    text_model = ks.SequenceClassifier(vocabulary, 5, cell, 64)
-    translator = ks.Seq2Seq(vocabulary, vocabulary[:1000], cell, embedding_dim=64)
-    print("\nMiB after epochs 1, 5, 10, 15 and 20 of changing shapes")
-    for model, batches in [
-        (tree_model, ks.tree_dataset(trees, shuffle=True)),
-        (text_model, text_model.make_dataset(texts, [0] * len(texts))),
-        (translator, translator.make_dataset(texts, texts)),
-    ]:
-        model.compile(ks.LazyAdam())
-        used = []
-        for _ in range(20):
-            model.fit(batches, shuffle=False, verbose=0)
-            used.append(psutil.Process().memory_info().rss // 2**20)
-        print(f"{type(model).__name__:22}", used[0], *used[4::5])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sst", required=True, help="the folder of SST's three files")
@@ -161,7 +139,6 @@ def main() -> None:
     dev = ks.load_sst(options.sst)["dev"]
     batch = [dev[index] for index in np.random.default_rng(0).permutation(len(dev))[:32]]
 
-    memory_over_epochs(dev)
     print("\nEach way of calling a layer of 128 units, ms a batch")
     for size in (1, 32):
         features, children = inputs = tensors(batch[:size])

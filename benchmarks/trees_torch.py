@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from benchmarks import jobs
 from benchmarks.race import Entry
+from benchmarks.torch_device import finish, use_best_device
 
 Weights = dict[str, torch.Tensor]
 #: From a batch of prepared trees and a function that gives nodes' features, to the nodes' outputs
@@ -20,7 +21,7 @@ Encoder = Callable[[list[Any], Callable], tuple[torch.Tensor, Any]]
 
 
 def parameters(job: jobs.TreeJob) -> Weights:
-    torch.set_flush_denormal(True)  # As TensorFlow does.
+    use_best_device()
     return {name: torch.tensor(value, requires_grad=True) for name, value in job.weights().items()}
 
 
@@ -37,7 +38,7 @@ def entry(job: jobs.TreeJob, w: Weights, prepared: list[Any], encode: Encoder) -
 
         def embed(nodes: Any) -> torch.Tensor:
             return functional.embedding(
-                torch.from_numpy(tokens[nodes]), w["embeddings"], sparse=True
+                torch.as_tensor(tokens[nodes]), w["embeddings"], sparse=True
             )
 
         h, order = encode([prepared[i] for i in batch], embed)
@@ -45,7 +46,7 @@ def entry(job: jobs.TreeJob, w: Weights, prepared: list[Any], encode: Encoder) -
 
     def train(batch: np.ndarray) -> float:
         logits, order = logits_of(batch)
-        targets = torch.from_numpy(np.concatenate([labels[i] for i in batch])[order])
+        targets = torch.as_tensor(np.concatenate([labels[i] for i in batch])[order])
         loss = functional.cross_entropy(logits, targets)
         optimizer.zero_grad()
         loss.backward()
@@ -56,12 +57,12 @@ def entry(job: jobs.TreeJob, w: Weights, prepared: list[Any], encode: Encoder) -
     def infer(batch: np.ndarray) -> np.ndarray:
         logits, order = logits_of(batch)
         result = np.empty(logits.shape, "float32")
-        result[order] = logits.numpy()
+        result[order] = logits.cpu().numpy()
         return result
 
     def gradient(batch: np.ndarray) -> list[float]:
         x = w["embeddings"].detach()[: sum(len(ids[i]) for i in batch)].requires_grad_()
-        h, _ = encode([prepared[i] for i in batch], lambda nodes: x[torch.from_numpy(nodes)])
+        h, _ = encode([prepared[i] for i in batch], lambda nodes: x[torch.as_tensor(nodes)])
         total = h.square().sum()
         optimizer.zero_grad()
         total.backward()
@@ -77,13 +78,14 @@ def entry(job: jobs.TreeJob, w: Weights, prepared: list[Any], encode: Encoder) -
         if job.mode == "train":
             return [train(batch) for _ in range(3)]
         result = step(batch)
-        return [result[0], result[1].abs().sum()] if job.mode == "gradient" else result
+        return [result[0], result[1].abs().sum().item()] if job.mode == "gradient" else result
 
     def epoch() -> None:
         count = len(job.trees)
         order = rng.permutation(count) if job.mode == "train" else np.arange(count)
         for start in range(0, count, job.batch_size):
             step(order[start : start + job.batch_size])
+        finish()
 
     return Entry(first, epoch)
 
@@ -121,7 +123,7 @@ def by_level(job: jobs.TreeJob) -> Entry:
         pool_rows += ~is_inner * counts[levels + groups % levels]
         leaf_counts, inner_counts = counts[:levels].tolist(), counts[levels:].tolist()
         leaves, inner = np.split(order, [sum(leaf_counts)])
-        sources = torch.from_numpy(pool_rows[children[inner]]).split(inner_counts)
+        sources = torch.as_tensor(pool_rows[children[inner]]).split(inner_counts)
 
         leaf_h, leaf_c = lstm_states(torch.addmm(w["bias"], embed(leaves), w["kernel"]))
         bias = torch.cat([w["bias"], w["forget_bias"], w["forget_bias"]])

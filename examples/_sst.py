@@ -10,7 +10,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 import keras_slstm as ks
 
@@ -102,7 +101,7 @@ def roberta(splits: Splits, contextual: bool) -> Pretrained:
 
 def dataset(
     splits: Splits, name: str, pretrained: Pretrained, batch_size: int = 256, **options: Any
-) -> tf.data.Dataset:
+) -> Any:
     features = pretrained.features and {"features": pretrained.features[name]}
     return ks.tree_dataset(splits[name], batch_size, "both", features=features, **options)
 

@@ -97,7 +97,9 @@ def run(row: Row, seed: int, splits: _sst.Splits, pretrained: _sst.Pretrained) -
     else:
         model, history = _sst.train(row.model, splits, pretrained, seed, verbose=0)
         logits = model.predict(_sst.dataset(splits, "test", pretrained), verbose=0)["nodes"]
-        predicted = logits.values.numpy().argmax(axis=1)
+        rows = logits if isinstance(logits, np.ndarray) else logits.numpy()
+        pairs = zip(rows, splits["test"], strict=True)
+        predicted = np.concatenate([x[: len(tree)].argmax(axis=1) for x, tree in pairs])
         keras.backend.clear_session()
 
     test = splits["test"]

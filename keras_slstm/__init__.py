@@ -1,4 +1,4 @@
-"""Recurrent and tree-recurrent layers for TensorFlow and Keras 3."""
+"""Recurrent and tree-recurrent layers for Keras 3."""
 
 from keras_slstm.cells import (
     BasicLSTMCell,
@@ -29,10 +29,11 @@ from keras_slstm.models import (
     SequenceClassifier,
     SmoothedCrossentropy,
     TreeClassifier,
-    build_vocabulary,
+    TreeEncoder,
 )
 from keras_slstm.pretrained import RobertaVectors, WordVectors, read_word_vectors
 from keras_slstm.serving import ServingLimits, export_for_serving, request_body
+from keras_slstm.text import build_vocabulary
 from keras_slstm.training import (
     DistributedModel,
     LazyAdagrad,
@@ -90,6 +91,7 @@ __all__ = [
     "Tree",
     "TreeCell",
     "TreeClassifier",
+    "TreeEncoder",
     "TreeLSTM",
     "TreeRNN",
     "TreeRoot",

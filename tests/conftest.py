@@ -1,10 +1,45 @@
+import ctypes
+import gc
+import os
+import platform
+import re
 from pathlib import Path
 
+import keras
 import pytest
 from hypothesis import settings
 
+IS_GLIBC = platform.libc_ver()[0] == "glibc"
+# The tests compile hundreds of tiny loops, and run each a few times.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path):
+    """On another back end, leaves out the files that are about TensorFlow, which import it."""
+    if keras.config.backend() == "tensorflow" or collection_path.suffix != ".py":
+        return None
+    imports = r"^(import tensorflow|from tests\.serving)"
+    return bool(re.search(imports, collection_path.read_text("utf-8"), re.MULTILINE)) or None
+
+
+@pytest.fixture(autouse=True)
+def _return_freed_memory():
+    """The compiler leaves much of it behind, in pieces that glibc would otherwise keep."""
+    yield
+    if IS_GLIBC:
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_compilations():
+    yield
+    if keras.config.backend() == "jax":
+        import jax
+
+        jax.clear_caches()
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

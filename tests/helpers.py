@@ -9,6 +9,17 @@ import keras
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
+BACKEND = keras.config.backend()
+#: The widest type that `keras.ops` keeps on this back end, and the rounding error to allow in it.
+WIDE, ROUNDING = ("float64", 1e-12) if BACKEND == "tensorflow" else ("float32", 2e-5)
+
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    #: What a check of a batch's contents raises.
+    Refused = tf.errors.InvalidArgumentError
+else:
+    Refused = ValueError
 
 
 def as_numpy(value):
@@ -40,7 +51,7 @@ def run_python(*arguments, cwd=ROOT, **environment):
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env={**os.environ, **environment},
+        env={**os.environ, "XLA_FLAGS": "", **environment},
         capture_output=True,
         text=True,
         check=False,

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from tests.helpers import ROOT, run_python
 
+OURS = ("PYTHONPATH", "XLA_FLAGS")
 IMPORT = """
 import contextlib, io, logging, os, random, sys, warnings
 import keras, numpy as np, tensorflow as tf
@@ -52,7 +53,7 @@ def test_the_requirements_admit_the_oldest_versions_and_no_keras_that_drops_mask
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
 def test_it_installs_into_an_empty_environment_and_learns_listops(form, tmp_path):
     def run(*command):
-        environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        environment = {key: value for key, value in os.environ.items() if key not in OURS}
         options = {"cwd": tmp_path, "env": environment, "text": True}
         return subprocess.check_output(list(map(str, command)), **options)
 

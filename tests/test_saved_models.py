@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_slstm as ks
-from tests.helpers import assert_close
+from tests.helpers import as_numpy, assert_close
 
 FOLDER = Path(__file__).with_name("saved_models")
 TREES = ["(1 (0 a) (1 (1 fine) (0 film)))", "(0 unknown)"]
@@ -39,8 +39,8 @@ def predictions(model):
     inputs = {
         "numbers": NUMBERS,
         "children": CHILDREN,
-        "texts": keras.ops.array([" ".join(row) for row in TOKENS], "string"),
-        **dict.fromkeys(["tokens", "source", "target"], keras.ops.array(TOKENS, "string")),
+        "texts": [" ".join(row) for row in TOKENS],
+        **dict.fromkeys(["tokens", "source", "target"], np.array(TOKENS)),
     }
     if isinstance(model, ks.TreeClassifier):
         return model(ks.tree_tensors(map(ks.Tree.from_brackets, TREES)))["root"]
@@ -51,4 +51,4 @@ def predictions(model):
 def test_it_loads_with_its_predictions_and_optimizer(path):
     model = stored_model(path.with_suffix(".keras"))
     assert_close(predictions(model), np.array(json.loads(path.read_text())))
-    assert int(model.optimizer.iterations) == 1
+    assert as_numpy(model.optimizer.iterations) == 1

@@ -1,1 +1,1 @@
-"""The loops that run cells over batches of sequences and trees, in TensorFlow ops."""
+"""The loops that run cells over batches of sequences and trees. See `docs/engine.md`."""

@@ -1,41 +1,59 @@
-"""The pass from the roots to the leaves: a sequence cell along every path, a level a turn."""
+"""The pass from the roots to the leaves: a sequence cell along every path."""
 
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._engine.dropout import TreeMasks
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import Loop
+from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import count_each, deal_rows, stitch_rows, take_rows
-from keras_slstm._engine.scan import scan
-from keras_slstm._engine.sizes import project_padded
+from keras_slstm._engine.levels import level_sizes, reading_once
+from keras_slstm._engine.routes import Branches, lane_counts
+from keras_slstm._engine.rows import filled_up, indices, starts_of, take, with_last
+from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
 from keras_slstm._engine.turn import Matmul
+from keras_slstm._engine.upward import Computed
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
 from keras_slstm.cells.sequence_cell import SequenceCell
 
 
 def run_downward(
-    cell: SequenceCell, features: Tensor, forest: Forest, training: bool, own_gradient: bool
-) -> Tensor:
-    """Returns each node's output."""
-    turns = tf.maximum(tf.reduce_max(forest.depths), 0) + 1
-    order = tf.argsort(forest.depths, stable=True)
-    ranks = tf.math.invert_permutation(order)
-    counts = count_each(forest.depths, turns)
-    level_rows = ranks - tf.gather(tf.cumsum(counts, exclusive=True), forest.depths)
-    # The roots all read row 0 of the first states, which are zeros.
-    parent_rows = tf.gather(tf.concat([level_rows, [0]], 0), tf.gather(forest.parents, order))
-    masks = TreeMasks(cell, forest, features, training)
+    cell: SequenceCell, below: Computed, forest: Forest, training: bool, loop: Loop
+) -> Computed:
+    """Runs `cell` over the outputs of the upward pass. A root reads states of zeros."""
+    nodes, plan = forest.nodes, schedule_of(forest, "down")
+    count, masks = plan.num_inner, TreeMasks(cell, nodes, below.outputs, training)
+    room = room_for(count, nodes.size)
 
-    def step(above: list, inputs: list, _: list, matmul: Matmul) -> list[Tensor]:
-        x, parent_rows, trees = inputs
-        states = [take_rows(state, parent_rows) for state in above]
-        return list(cell.step(x, states, make_linear(matmul, masks.recurrent(lambda _: trees))))
+    def in_order(per_row: Tensor) -> Tensor:
+        return plan.picked(per_row, 0, count, room)
 
-    (rows,) = deal_rows(features, [order], wanted=1)
-    projected = project_padded(cell, masks.dropped(rows, order))
-    inputs = [projected, parent_rows, tf.gather(forest.trees, order)]
-    states = cell.get_initial_state(1)
-    _, outputs = scan(
-        step, cell.variables, states, inputs, turns, lengths=[counts] * 3, own_gradient=own_gradient
-    )
-    return stitch_rows([order], [outputs])
+    def step(reads: list, inputs: list, _: list, matmul: Matmul) -> list[Tensor]:
+        x, *dropout = inputs
+        return list(cell.step(x, reads, make_linear(matmul, mask_for(dropout))))
+
+    trees = in_order(nodes.trees)
+    features = masks.dropped(take(below.outputs, in_order(below.places)), lambda: trees)
+    inputs = [cell.project(features), *masks.recurrent(trees)]
+    places, zeros = plan.ranks + 1, cell.get_initial_state(1)
+    if loop is not Loop.PLAIN:
+        lanes = lane_counts(buffer_room(room))
+        above = in_order(take(with_last(places, 0), forest.parents))
+        above, *filled = (filled_up(x, buffer_room(room) + lanes[-1]) for x in (above, *inputs))
+        route = Branches(count, above, above, list(map(indices, lanes)), [])
+        if states := run_compiled(step, cell.variables, route, zeros, filled, [], loop):
+            return Computed(states[0], places, [])
+
+    counts, matmul = level_sizes(plan, nodes.real), reading_once(cell.variables)
+    in_level = plan.ranks - take(starts_of(counts), plan.levels)
+    above = in_order(take(with_last(in_level, 0), forest.parents))
+
+    def turn(states: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
+        if pieces[0].shape[0] == 0:
+            return [state[:0] for state in states]
+        return step([take(state, pieces[0]) for state in states], pieces[1:], [], matmul)
+
+    pieces = [values[:count] for values in (above, *inputs)]
+    _, outputs = backend.scan(turn, zeros, pieces, [counts] * len(pieces))
+    return Computed(ops.concatenate([zeros[0], outputs]), places, [])

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._engine.forest import Forest
+from keras_slstm._engine.nodes import Nodes
+from keras_slstm._engine.rows import count_rows, indices, take
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import Cell
 
@@ -13,25 +14,37 @@ from keras_slstm.cells.base import Cell
 class TreeMasks:
     """A cell's input and recurrent masks for one call."""
 
-    def __init__(self, cell: Cell, forest: Forest, features: Tensor, training: bool):
+    def __init__(self, cell: Cell, nodes: Nodes, features: Tensor, training: bool):
         def draw(rate: float, width: int) -> Tensor | None:
             if not (training and rate):
                 return None
-            ones = tf.ones([tf.size(forest.roots), width], features.dtype)
-            return tf.stop_gradient(keras.random.dropout(ones, rate, seed=cell.seed_generator))
+            ones = ops.ones((count_rows(nodes.counts), width), features.dtype)
+            return keras.random.dropout(ones, rate, seed=cell.seed_generator)
 
-        self._trees = forest.trees
         self._input = draw(cell.dropout, features.shape[1])
         self._recurrent = draw(cell.recurrent_dropout, cell.units)
 
-    def dropped(self, rows: Tensor, nodes: Tensor) -> Tensor:
-        """The features `rows` of `nodes`, after input dropout."""
-        if self._input is None:
-            return rows
-        return rows * tf.gather(self._input, tf.gather(self._trees, nodes))
+    def dropped(self, rows: Tensor, trees: Callable[[], Tensor]) -> Tensor:
+        """Rows of features from these `trees()`, after input dropout."""
+        return rows if self._input is None else rows * take(self._input, trees())
 
-    def recurrent(self, trees_of: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor] | None:
-        """A `mask_for` for `make_linear`, given a function that finds the tree of each row."""
-        if self._recurrent is None:
-            return None
-        return lambda operand: tf.gather(self._recurrent, trees_of(operand))
+    def recurrent(self, trees: Tensor) -> list[Tensor]:
+        """The recurrent mask of each of `trees`, in a list that is empty if there is no dropout."""
+        return [] if self._recurrent is None else [take(self._recurrent, trees)]
+
+
+def mask_for(masks: list[Tensor], owners: Tensor | None = None) -> Callable | None:
+    """What `make_linear` takes, from a turn's masks for its nodes, and each edge's node."""
+    if not masks:
+        return None
+    mask = ops.stop_gradient(masks[0])
+    if owners is None:
+        return lambda _: mask
+
+    def for_nodes_or_edges(operand: Tensor) -> Tensor:
+        # Where nodes and edges are equally many, they are in the same order.
+        nodes, rows = count_rows(mask), count_rows(operand)
+        first = ops.where(ops.equal(rows, nodes), 0, nodes)
+        return take(mask, take(ops.concatenate([indices(nodes), owners]), indices(rows) + first))
+
+    return for_nodes_or_edges

@@ -1,10 +1,13 @@
-"""Running a cell's methods in the cell's precision."""
+"""Running a cell's methods as its own call would, in its precision and with given variables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
-import tensorflow as tf
+
+from keras_slstm._backend import backend
+from keras_slstm._typing import Tensor
 
 
 class _Precision(keras.Layer):
@@ -23,6 +26,14 @@ class _Precision(keras.Layer):
         return None
 
 
-@tf.autograph.experimental.do_not_convert
 def in_precision(policy: keras.DTypePolicy, function: Callable, *tensors: Any) -> Any:
-    return _Precision(function, policy)(tensors)
+    return _Precision(backend.as_written(function), policy)(tensors)
+
+
+@contextmanager
+def substituting(values: Iterable[tuple[keras.Variable, Tensor]]) -> Iterator[keras.StatelessScope]:
+    """A `StatelessScope` in which all other variables stay as they are in the scope around it."""
+    with keras.StatelessScope(list(values), collect_losses=True) as scope:
+        if scope.original_scope is not None:
+            scope.state_mapping = scope.original_scope.state_mapping | scope.state_mapping
+        yield scope

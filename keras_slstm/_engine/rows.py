@@ -1,91 +1,81 @@
 """Small operations on rows that the engine and the layers share."""
 
-from collections.abc import Callable, Sequence
+from keras import ops
 
-import tensorflow as tf
-
+from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
 
-
-def take_rows(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[indices]`, whose gradient is dense, as the ops before it need."""
-
-    @tf.custom_gradient
-    def take(values: Tensor) -> tuple[Tensor, Callable]:
-        count = tf.shape(values)[0]
-
-        def gradient(d: Tensor) -> Tensor:
-            summed = tf.math.unsorted_segment_sum(d, indices, count)
-            summed.set_shape(values.shape)
-            return summed
-
-        return tf.gather(values, indices), gradient
-
-    return take(values) if values.dtype.is_floating else tf.gather(values, indices)
+take = backend.take
 
 
-def repeat_rows(values: Tensor, indices: Tensor) -> Tensor:
-    """`take_rows` for sorted indices that name every row."""
-
-    @tf.custom_gradient
-    def repeat(values: Tensor) -> tuple[Tensor, Callable]:
-        return tf.gather(values, indices), lambda d: tf.math.segment_sum(d, indices)
-
-    return repeat(values)
+def count_rows(values: Tensor) -> Tensor:
+    return ops.shape(values)[0]
 
 
-def stitch_rows(places: Sequence[Tensor], groups: Sequence[Tensor]) -> Tensor:
-    """One table with each group's rows at its `places`, which together name every row once."""
-
-    # TensorFlow's own gradient allows for repeated places, at several times the cost.
-    @tf.custom_gradient
-    def stitch(*groups: Tensor) -> tuple[Tensor, Callable]:
-        table = tf.dynamic_stitch(places, groups)
-        return table, lambda d: [tf.gather(d, rows) for rows in places]
-
-    return stitch(*groups)
+def indices(count: Tensor) -> Tensor:
+    return ops.arange(count, dtype="int32")
 
 
-def deal_rows(values: Tensor, groups: list[Tensor], wanted: int) -> list[Tensor]:
-    """`take_rows` for each of the first `wanted` groups. Together all name every row once."""
-
-    @tf.custom_gradient
-    def deal(values: Tensor) -> tuple[list[Tensor], Callable]:
-        def gradient(*upstream: Tensor) -> Tensor:
-            zeros = [
-                tf.zeros([tf.size(group), values.shape[1]], values.dtype)
-                for group in groups[wanted:]
-            ]
-            return stitch_rows(groups, [*upstream, *zeros])
-
-        return [tf.gather(values, group) for group in groups[:wanted]], gradient
-
-    return deal(values)
-
-
-def row_ids(row_splits: Tensor, count: Tensor | None = None) -> Tensor:
-    """For each value of a ragged tensor, the row that holds it. For XLA, give their `count`."""
-    count = row_splits[-1] if count is None else count
-    return tf.searchsorted(row_splits[1:], tf.range(count), side="right")
-
-
-def row_lengths(tensor: Tensor) -> Tensor:
-    """The length of the second axis in each row of a ragged or dense batch."""
-    if isinstance(tensor, tf.RaggedTensor):
-        return tf.cast(tensor.row_lengths(), tf.int32)
-    shape = tf.shape(tensor)
-    return tf.fill(shape[:1], shape[1])
-
-
-def padded_in_front(padded: Tensor, lengths: Tensor) -> Tensor:
-    """Moves each row's padding from its end to its start."""
-    return tf.reverse(tf.reverse_sequence(padded, lengths, seq_axis=1), [1])
-
-
-def splits_from(lengths: Tensor) -> Tensor:
-    return tf.concat([[0], tf.cumsum(lengths)], 0)
+def total(values: Tensor) -> Tensor:
+    return ops.sum(ops.cast(values, "int32"))
 
 
 def count_each(ids: Tensor, size: Tensor) -> Tensor:
     """How often each of `0…size − 1` is among `ids`."""
-    return tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, size)
+    return backend.segment_sum(ops.ones_like(ids), ids, size)
+
+
+def starts_of(lengths: Tensor) -> Tensor:
+    """Where each of some consecutive runs starts."""
+    return ops.cumsum(lengths) - lengths
+
+
+def run_ids(ends: Tensor, size: Tensor) -> Tensor:
+    """For each of `size` rows, its run, given where the runs end. Past the last, their number."""
+    return ops.cumsum(count_each(ends, size + 1))[:-1]
+
+
+def inverse(order: Tensor) -> Tensor:
+    """The place of each index in a permutation."""
+    size = count_rows(order)
+    return backend.segment_sum(indices(size), order, size)
+
+
+def with_last(values: Tensor, last: Tensor) -> Tensor:
+    """Integers with one more at their end, which a root's parent or a filler row can point to."""
+    return ops.concatenate([values, ops.reshape(ops.cast(last, "int32"), [1])])
+
+
+def filled_up(values: Tensor, *sizes: Tensor) -> Tensor:
+    """`values`, with their first axes filled up to `sizes`."""
+    after = [size - had for size, had in zip(sizes, ops.shape(values), strict=False)]
+    after += [0] * (len(values.shape) - len(sizes))
+    # Ones, because a cell that divides by a row's norm would turn zeros into NaN gradients.
+    one = True if "bool" in str(values.dtype) else 1
+    return ops.pad(values, [[0, count] for count in after], constant_values=one)
+
+
+def row_lengths(tensor: Tensor) -> Tensor:
+    """The length of the second axis in each row of a ragged or dense batch."""
+    if backend.is_ragged(tensor):
+        return ops.cast(tensor.row_lengths(), "int32")
+    rows, length = ops.shape(tensor)[:2]
+    return ops.zeros((rows,), "int32") + length
+
+
+def within(lengths: Tensor, width: Tensor) -> Tensor:
+    """`[rows, width]` flags for each row's first `lengths` places."""
+    return indices(width)[None] < lengths[:, None]
+
+
+def as_rows(padded: Tensor) -> Tensor:
+    """A dense tensor with its first two axes joined."""
+    rows, length, *rest = ops.shape(padded)
+    return ops.reshape(padded, (rows * length, *rest))
+
+
+def padded_in_front(padded: Tensor, lengths: Tensor) -> Tensor:
+    """Moves each row's padding from its end to its start."""
+    rows, width = ops.shape(padded)[:2]
+    columns = (indices(width)[None] + ops.cast(lengths, "int32")[:, None]) % width
+    return take(as_rows(padded), indices(rows)[:, None] * width + columns)

@@ -1,74 +1,61 @@
-"""The order of the upward pass, as integer tensors.
-
-Nodes go by depth, deepest first. The children of one level are then exactly the level below, so
-a turn needs only the last turn's states and some leaves, and costs no more than its own level.
-"""
+"""The order in which a pass computes a batch's nodes, and how much room each group needs."""
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import count_each
+from keras_slstm._engine.rows import count_each, indices, inverse, take, total, with_last
+from keras_slstm._engine.sizes import rounded_up
 from keras_slstm._typing import Tensor
 
 
 class Schedule(NamedTuple):
-    """The order of work. A turn computes the inner nodes of one depth."""
+    """The leaves, then the inner nodes, then any filler rows. A level is one depth of all trees."""
 
-    turns: Tensor
-    #: The leaves in the order of their parents' turns, then those that are a whole tree.
-    leaves: Tensor
-    #: The inner nodes in the order of their turns.
-    inner: Tensor
-    #: For each turn: how many leaves it reads, and how many nodes it computes.
-    leaf_counts: Tensor
-    inner_counts: Tensor
+    #: The rows in that order, and each row's place in it.
+    order: Tensor
+    ranks: Tensor
+    #: For each row: its number of children, and its level. Level 0 comes first.
+    degrees: Tensor
+    levels: Tensor
+    #: The last level, which is at least 1.
+    top: Tensor
+    num_leaves: Tensor
+    num_inner: Tensor
 
-
-def make_schedule(forest: Forest) -> Schedule:
-    count = tf.size(forest.parents)
-    is_inner = tf.minimum(count_each(forest.parents, count + 1)[:-1], 1)
-    turns = tf.maximum(tf.reduce_max(forest.depths), 1)
-    # A group for each turn's leaves, one for the leaves at depth 0, and one for each turn's nodes.
-    groups = (is_inner + 1) * turns - forest.depths
-    sizes = count_each(groups, 2 * turns + 1)
-    leaf_counts, _, inner_counts = tf.split(sizes, [turns, 1, turns])
-    order = tf.argsort(groups, stable=True)
-    leaves, inner = tf.split(order, [-1, tf.reduce_sum(inner_counts)])
-    return Schedule(turns, leaves, inner, leaf_counts, inner_counts)
+    def picked(self, per_row: Tensor, start: Tensor, count: Tensor, room: Tensor) -> Tensor:
+        """`room` integers: those of `count` rows in order from `start`, then the first row's."""
+        places = ops.where(indices(room) < count, start + indices(room), 0)
+        return take(with_last(take(per_row, self.order), 0), places)
 
 
-class Tables(NamedTuple):
-    """Each turn lays its nodes' children out in a table, in the order of the parents."""
+def schedule_of(forest: Forest, direction: str) -> Schedule:
+    """Going "up", the deepest level comes first. Going "down", the roots do and none is a leaf."""
+    if direction not in forest.schedules:
+        real, size = forest.nodes.real, forest.nodes.size
+        degrees = count_each(forest.parents, size + 1)[:-1]
+        top = ops.max(with_last(forest.depths, 1))
+        levels = top - forest.depths if direction == "up" else forest.depths
+        is_inner = degrees > 0 if direction == "up" else real
+        groups = ops.where(real, ops.cast(is_inner, "int32"), 2)
+        order = backend.argsort(groups * (top + 1) + levels)
+        counts = total(real & ~is_inner), total(is_inner)
+        forest.schedules[direction] = Schedule(order, inverse(order), degrees, levels, top, *counts)
+    return forest.schedules[direction]
 
-    #: For each node but the roots, its row in that table.
-    places: Tensor
-    #: With an arity, the rows of the empty slots. Without, each row's parent within the turn.
-    notes: Tensor
-    #: For each turn, how many `notes` it has.
-    note_counts: Tensor
+
+def room_for(count: Tensor, bound: Tensor) -> Tensor:
+    """The rows to work on for `count` nodes, of which there cannot be more than `bound`."""
+    if backend.has_static_shapes:
+        return bound
+    # In a graph, TensorFlow keeps a kernel for each new size of a product with a bias.
+    return int(count) if backend.is_concrete(count) else rounded_up(count, smallest=0)
 
 
-def make_tables(forest: Forest, plan: Schedule, arity: int | None) -> Tables:
-    count, num_inner = tf.size(forest.parents), tf.size(plan.inner)
-    # A root's parent has the rank after the last inner node's.
-    ranks = tf.math.invert_permutation(tf.concat([plan.inner, plan.leaves], 0))
-    parent_ranks = tf.gather(tf.concat([ranks, [num_inner]], 0), forest.parents)
-    turn_of = tf.concat([plan.turns - 1 - tf.gather(forest.depths, plan.inner), [0]], 0)
-    starts = tf.gather(tf.cumsum(plan.inner_counts, exclusive=True), turn_of)
-    if arity is None:
-        order = tf.argsort(parent_ranks, stable=True)
-        owners = tf.gather(parent_ranks, order)[: count - tf.size(forest.roots)]
-        counts = count_each(tf.gather(turn_of, owners), plan.turns)
-        table_starts = tf.gather(tf.cumsum(counts, exclusive=True), turn_of)
-        places = tf.math.invert_permutation(order) - tf.gather(table_starts, parent_ranks)
-        return Tables(places, owners - tf.gather(starts, owners), counts)
-    slots = parent_ranks * arity + forest.slots
-    filled = count_each(slots, num_inner * arity + 1)[:-1]
-    empty = tf.cast(tf.where(tf.equal(filled, 0))[:, 0], tf.int32)
-    return Tables(
-        slots - arity * tf.gather(starts, parent_ranks),
-        empty - arity * tf.gather(starts, empty // arity),
-        count_each(tf.gather(turn_of, empty // arity), plan.turns),
-    )
+def buffer_room(room: Tensor) -> Tensor:
+    """The rows of a buffer of the compiled loop. Each new size costs a compilation."""
+    if backend.has_static_shapes:
+        return room
+    return rounded_up(room, ops.where(room < 2048, 2, 4), smallest=32)

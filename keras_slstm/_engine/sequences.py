@@ -2,10 +2,17 @@
 
 from collections.abc import Sequence
 
-import tensorflow as tf
+import keras
+from keras import ops
 
-from keras_slstm._engine.scan import scan
-from keras_slstm._engine.sizes import divided_up, padded, project_padded, rounded_up
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import Loop
+from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.dropout import mask_for
+from keras_slstm._engine.levels import reading_once
+from keras_slstm._engine.routes import Chain
+from keras_slstm._engine.rows import as_rows, count_rows, filled_up, indices
+from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
@@ -16,6 +23,8 @@ from keras_slstm.cells.sequence_cell import SequenceCell
 _BLOCK_ROWS = 512
 _BLOCK_STEPS = (4, 128)
 
+Results = tuple[list[Tensor], Tensor | None]
+
 
 def run_sequences(
     cell: SequenceCell,
@@ -24,117 +33,132 @@ def run_sequences(
     mask: Tensor | None,
     dropout_masks: Sequence[Tensor | None],
     return_outputs: bool,
-    own_gradient: bool,
-) -> tuple[Tensor | None, list[Tensor]]:
+    loop: Loop,
+) -> Results:
     """Runs `cell` over `[steps, batch, dim]` inputs, skipping steps where `mask` is false.
 
     Returns:
-        The first state after each step, if asked, and the last states.
+        The last states, and the first state after each step, if asked.
     """
     input_mask, recurrent_mask = dropout_masks
     if input_mask is not None:
         inputs = inputs * input_mask
     per_step = [inputs] if mask is None else [inputs, mask[..., None]]
-    dropout_mask = [] if recurrent_mask is None else [recurrent_mask]
-    arguments = cell, per_step, list(states), dropout_mask, tf.shape(inputs)[0], return_outputs
-    if own_gradient and cell.supports_jit:
-        return _run_in_blocks(*arguments)
-    return _run_block(*arguments, own_gradient=own_gradient)
+    dropout = [] if recurrent_mask is None else [recurrent_mask]
+    if loop is Loop.PLAIN or not cell.supports_jit:
+        return _Block(cell, per_step, dropout, fixed_size=False).plainly(
+            list(states), return_outputs
+        )
+    if backend.has_static_shapes:
+        return _Block(cell, per_step, dropout).compiled(list(states), [], return_outputs, loop)
+    return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
 
 
-def _run_block(
-    cell: SequenceCell,
-    per_step: list[Tensor],
-    states: list[Tensor],
-    dropout_mask: list[Tensor],
-    steps: Tensor,
-    return_outputs: bool,
-    own_gradient: bool,
-    xla: bool = False,
-) -> tuple[Tensor | None, list[Tensor]]:
-    inputs, *mask = per_step
-    dropout_mask = list(map(tf.stop_gradient, dropout_mask))
-    rows = tf.reshape(inputs, [-1, inputs.shape[2]])
-    fixed_size = xla or inputs.shape.is_fully_defined()
-    projected = cell.project(rows) if fixed_size else project_padded(cell, rows)
-    parts = [_unflatten(part, inputs) for part in tf.nest.flatten(projected)]
+class _Block:
+    """Projects some steps of the sequences at once, for either loop to go on from."""
 
-    def step(states: list, pieces: list, _: list, matmul: Matmul) -> list[Tensor]:
-        x = tf.nest.pack_sequence_as(projected, pieces[: len(parts)])
-        linear = make_linear(matmul, (lambda _: dropout_mask[0]) if dropout_mask else None)
-        following = cell.checked_states(cell.step(x, states, linear))
-        if not mask:
+    def __init__(
+        self,
+        cell: SequenceCell,
+        per_step: list[Tensor],
+        dropout: list[Tensor],
+        fixed_size: bool = True,
+    ):
+        self.cell, self.dropout, self.shape = cell, dropout, ops.shape(per_step[0])[:2]
+        rows, *mask = map(as_rows, per_step)
+        if fixed_size or rows.shape[0] is not None:
+            self.projected = cell.project(rows)
+        else:
+            # In a plain graph, TensorFlow keeps a kernel for each new size.
+            count = count_rows(rows)
+            projected = cell.project(filled_up(rows, rounded_up(count)))
+            self.projected = keras.tree.map_structure(lambda part: part[:count], projected)
+        self.parts, self.mask = keras.tree.flatten(self.projected), mask
+
+    def step(self, states: list, inputs: list, dropout: list, matmul: Matmul) -> list[Tensor]:
+        x = keras.tree.pack_sequence_as(self.projected, inputs[: len(self.parts)])
+        linear = make_linear(matmul, mask_for(dropout))
+        following = self.cell.checked_states(self.cell.step(x, states, linear))
+        if not self.mask:
             return following
-        return [tf.where(pieces[-1], *pair) for pair in zip(following, states, strict=True)]
+        return [ops.where(inputs[-1], *pair) for pair in zip(following, states, strict=True)]
 
-    states, outputs = scan(
-        step,
-        cell.variables,
-        states,
-        parts + mask,
-        steps,
-        return_outputs=return_outputs,
-        own_gradient=own_gradient,
-        xla=xla,
-    )
-    return outputs, states
+    def plainly(self, states: list[Tensor], return_outputs: bool) -> Results:
+        matmul = reading_once(self.cell.variables)
+        return backend.scan(
+            lambda states, inputs: self.step(states, inputs, self.dropout, matmul),
+            states,
+            list(map(self._by_step, self.parts + self.mask)),
+            return_outputs=return_outputs,
+        )
+
+    def compiled(
+        self, states: list[Tensor], steps: list[Tensor], return_outputs: bool, loop: Loop
+    ) -> Results | None:
+        route, inputs = Chain(ops.zeros(self.shape, "bool"), steps), self.parts + self.mask
+        buffers = run_compiled(
+            self.step, self.cell.variables, route, states, inputs, self.dropout, loop
+        )
+        if buffers is None:
+            return None
+        batch, end = self.shape[1], (steps or self.shape)[0] * self.shape[1]
+        last = [ops.slice(buffer, [end, 0], [batch, self.cell.units]) for buffer in buffers]
+        return last, self._by_step(buffers[0][batch:]) if return_outputs else None
+
+    def _by_step(self, rows: Tensor) -> Tensor:
+        return ops.reshape(rows, (*self.shape, *rows.shape[1:]))
 
 
-def _unflatten(rows: Tensor, like: Tensor) -> Tensor:
-    result = tf.reshape(rows, tf.concat([tf.shape(like)[:2], tf.shape(rows)[1:]], 0))
-    result.set_shape([*like.shape[:2], *rows.shape[1:]])
-    return result
+class _NeedsPlainLoop(Exception):
+    """Leaves the trace of a loop over blocks."""
 
 
-def _run_in_blocks(
+def _in_blocks(
     cell: SequenceCell,
     per_step: list[Tensor],
     states: list[Tensor],
-    dropout_mask: list[Tensor],
-    steps: Tensor,
+    dropout: list[Tensor],
     return_outputs: bool,
-) -> tuple[Tensor | None, list[Tensor]]:
-    """Runs compiled loops over blocks of steps. All have one shape, whatever the length."""
-    batch, fixed_batch = tf.shape(per_step[0])[1], per_step[0].shape[1]
-    rows = fixed_batch or rounded_up(batch)
-    block_steps = tf.clip_by_value(_BLOCK_ROWS // rows, *_BLOCK_STEPS)
-    if per_step[0].shape[0]:
+    loop: Loop,
+) -> Results:
+    """Where a trace serves any size, runs blocks of one shape, so that no length needs its own."""
+    steps, batch = ops.shape(per_step[0])[:2]
+    rows = batch if isinstance(batch, int) else rounded_up(batch)
+    block_steps = as_size(library_for(rows).clip(_BLOCK_ROWS // rows, *_BLOCK_STEPS))
+    if isinstance(steps, int):
         # One length can be shared out evenly, so that longer blocks bring no more padding.
         block_steps = divided_up(steps, divided_up(steps, 2 * block_steps))
     blocks = divided_up(steps, block_steps)
 
+    def cut(values: Tensor) -> Tensor:
+        filled = filled_up(values, blocks * block_steps, rows)
+        return ops.reshape(filled, (blocks, block_steps, rows, values.shape[2]))
+
     def with_rows(values: Tensor) -> Tensor:
-        return tf.ensure_shape(padded(values, rows), [fixed_batch, values.shape[1]])
+        return ops.reshape(filled_up(values, rows), (rows, values.shape[1]))
 
-    def array(dtype: tf.DType, width: int) -> tf.TensorArray:
-        return tf.TensorArray(dtype, blocks, element_shape=[None, fixed_batch, width])
+    masks = list(map(with_rows, dropout))
 
-    def in_blocks(values: Tensor) -> tf.TensorArray:
-        width, filled = values.shape[2], padded(values, blocks * block_steps, rows)
-        return array(values.dtype, width).unstack(
-            tf.reshape(filled, [blocks, block_steps, rows, width])
+    def run_block(carry: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
+        *inputs, turns = pieces
+        found = _Block(cell, inputs, masks).compiled(carry[1:], [turns], return_outputs, loop)
+        if found is None:
+            raise _NeedsPlainLoop
+        return [found[1] if return_outputs else carry[0], *found[0]]
+
+    turns = ops.minimum(block_steps, steps - indices(blocks) * block_steps)
+    blank = ops.zeros((block_steps if return_outputs else 0, rows, cell.units), states[0].dtype)
+    try:
+        (_, *last), outputs = backend.scan(
+            run_block,
+            [blank, *map(with_rows, states)],
+            [*map(cut, per_step), turns],
+            None,
+            return_outputs,
         )
-
-    pieces = [in_blocks(values) for values in per_step]
-    dropout_mask = [with_rows(mask) for mask in dropout_mask]
-
-    def body(block: Tensor, states: list, outputs: list) -> tuple:
-        turns = tf.minimum(block_steps, steps - block * block_steps)
-        inputs = [piece.read(block) for piece in pieces]
-        output, states = _run_block(
-            cell, inputs, states, dropout_mask, turns, return_outputs, own_gradient=True, xla=True
-        )
-        return block + 1, states, [array.write(block, output) for array in outputs]
-
-    outputs = [array(states[0].dtype, cell.units)] if return_outputs else []
-    _, states, outputs = tf.while_loop(
-        lambda block, *_: block < blocks,
-        body,
-        (0, [with_rows(state) for state in states], outputs),
-        maximum_iterations=blocks,
-    )
-    states = [tf.slice(state, [0, 0], [batch, cell.units]) for state in states]
+    except _NeedsPlainLoop:
+        return _Block(cell, per_step, dropout, fixed_size=False).plainly(states, return_outputs)
+    last = [ops.slice(state, [0, 0], [batch, cell.units]) for state in last]
     if not return_outputs:
-        return None, states
-    joined = tf.reshape(outputs[0].stack(), [blocks * block_steps, rows, cell.units])
-    return tf.slice(joined, [0, 0, 0], [steps, batch, cell.units]), states
+        return last, None
+    return last, ops.slice(as_rows(outputs), [0, 0, 0], [steps, batch, cell.units])

@@ -1,35 +1,28 @@
-"""Rounding changing sizes up, so that they share few compiled loops and kernels."""
+"""Rounding sizes up, so that batches share a few compiled loops and kernels."""
 
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
 from keras_slstm._typing import Tensor
-from keras_slstm.cells.sequence_cell import SequenceCell
 
 
 def divided_up(count: Tensor, divisor: Tensor) -> Tensor:
     return (count + divisor - 1) // divisor
 
 
-def rounded_up(size: Tensor) -> Tensor:
-    """The next positive size with four significant bits: one of eight in each doubling."""
-    grains = tf.constant([2**power for power in range(27)])
-    grain = tf.reduce_max(tf.where(8 * grains <= size, grains, 1))
-    return tf.maximum(divided_up(size, grain) * grain, 1)
+def rounded_up(size: Tensor, per_doubling: int = 8, smallest: int = 1) -> Tensor:
+    """The next of the sizes that have `per_doubling` even steps from one power of 2 to the next."""
+    xp, grains = library_for(size), 2 ** np.arange(27, dtype="int32")
+    grain = xp.max(xp.where(xp.less_equal(grains, size // per_doubling), grains, 1))
+    return as_size(xp.maximum(divided_up(size, grain) * grain, smallest))
 
 
-def padded(values: Tensor, *sizes: Tensor) -> Tensor:
-    """`values`, with their first axes filled up to `sizes`."""
-    after = [size - tf.shape(values)[axis] for axis, size in enumerate(sizes)]
-    after += [0] * (values.shape.rank - len(sizes))
-    # Ones, because a cell that divides by a row's norm would turn zeros into NaN gradients.
-    filler = tf.ones([], values.dtype)
-    return tf.pad(values, [[0, count] for count in after], constant_values=filler)
+def library_for(*sizes: Tensor) -> Any:
+    """NumPy for sizes that are known, which `keras.ops` would turn into tensors."""
+    return ops if any(map(ops.is_tensor, sizes)) else np
 
 
-def project_padded(cell: SequenceCell, rows: Tensor) -> Any:
-    """`cell.project(rows)`, without a new kernel for each row count. See `plus_bias`."""
-    count = tf.shape(rows)[0]
-    projected = cell.project(padded(rows, rounded_up(count)))
-    return tf.nest.map_structure(lambda part: part[:count], projected)
+def as_size(size: Tensor) -> Tensor:
+    return size if ops.is_tensor(size) else int(size)

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._engine.checks import required
-from keras_slstm._engine.precision import in_precision
+from keras_slstm._backend import backend
+from keras_slstm._engine.precision import in_precision, substituting
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import Cell, make_linear
 from keras_slstm.tree_cells.children import EdgeChildren, SlottedChildren
 from keras_slstm.tree_cells.tree_cell import TreeCell
 
 _ROWS = 4
+_NUMBERS = np.sin(np.arange(1009, dtype="float32") ** 2)
 #: What a cell raises on rows that it did not expect, or on a tensor of the trace that it has left.
-_UNFIT = (tf.errors.OpError, TypeError, ValueError)
+_UNFIT = (*backend.op_errors, TypeError, ValueError)
 
 
 class _Attempt(NamedTuple):
@@ -40,8 +41,8 @@ def build_cell(cell: Cell, input_dim: int) -> None:
     if is_built_in(cell):
         return
     # The step must move neither a seed nor a running average. A true fault shows again in a call.
-    with suppress(*_UNFIT), keras.StatelessScope(collect_losses=True):
-        in_precision(cell.dtype_policy, step, tf.zeros([1, input_dim + cell.units]))
+    with suppress(*_UNFIT), substituting([]):
+        in_precision(cell.dtype_policy, step, ops.zeros((1, input_dim + cell.units)))
 
 
 def is_pure(cell: Cell, input_dim: int) -> bool:
@@ -51,7 +52,7 @@ def is_pure(cell: Cell, input_dim: int) -> bool:
     if is_built_in(cell):
         return True
     try:
-        with tf.init_scope():
+        with backend.eagerly():
             first, again, beside_others = _attempts(cell, input_dim)
             differs = _differ(first, again) or _differ(first, beside_others)
             # A tensor that the cell holds for each row would fit one size of batch only.
@@ -66,9 +67,9 @@ def with_rows_apart(cell: Cell, features: Tensor, input_dim: int) -> Tensor:
     if is_built_in(cell):
         return features
     try:
-        with tf.init_scope():
+        with backend.eagerly():
             apart, losses_in_step = _keeps_rows_apart(cell, input_dim)
-    except tf.errors.OpError:
+    except backend.op_errors:
         return features
     except _UNFIT:
         apart, losses_in_step = _keeps_rows_apart(cell, input_dim)
@@ -79,7 +80,7 @@ def with_rows_apart(cell: Cell, features: Tensor, input_dim: int) -> Tensor:
         "training, so a result would depend on padding and on what is computed with it. Use "
         "LayerNormalization in the cell, or NodeWise(BatchNormalization()) outside it."
     )
-    return required(features, apart, message)
+    return backend.required(features, apart, message)
 
 
 def _keeps_rows_apart(cell: Cell, input_dim: int) -> tuple[Tensor, int]:
@@ -97,7 +98,7 @@ def is_built_in(cell: Cell) -> bool:
         type(cell).__module__.startswith("keras_slstm.")
         and not own.keys() & {"project", "step", "leaf"}
         and all(function in vars(keras.activations).values() for function in activations)
-        and not any(isinstance(value, tf.Tensor | tf.Variable) for value in own.values())
+        and not any(ops.is_tensor(value) for value in own.values())
     )
 
 
@@ -118,23 +119,32 @@ def _attempt(cell: Cell, rows: np.ndarray) -> _Attempt:
         arguments, leaves = _step_arguments(cell, rows)
         counts.append(len(scope.losses))
         states = cell.checked_states(cell.step(*arguments, make_linear()))
-        return tf.concat([tf.cast(state, tf.float32) for state in [*states, *leaves]], 1)
+        return ops.concatenate([ops.cast(state, "float32") for state in [*states, *leaves]], 1)
 
     counts: list[int] = []
-    # A weight that starts at zero would hide what it multiplies.
-    nudged = [(w, tf.cast(w.value, w.dtype) + 0.01) for w in cell.trainable_weights]
-    with keras.StatelessScope(nudged, collect_losses=True) as scope:
+    with substituting((variable, _stand_in(variable)) for variable in cell.variables) as scope:
         before = [scope.get_current_value(weight) for weight in cell.weights]
-        results = in_precision(cell.dtype_policy, run, tf.constant(rows, cell.compute_dtype))
+        results = in_precision(
+            cell.dtype_policy, run, ops.cast(rows.astype("float32"), cell.compute_dtype)
+        )
     after = map(scope.get_current_value, cell.weights)
     changed = any(old is not new for old, new in zip(before, after, strict=True))
     return _Attempt(results, len(scope.losses), len(scope.losses) - counts[0], changed)
 
 
+def _stand_in(variable: keras.Variable) -> Tensor:
+    """Numbers in place of a variable's, which a trace may not have, and whose zeros hide a lot."""
+    if not (variable.trainable and keras.backend.is_float_dtype(variable.dtype)):
+        return ops.ones(variable.shape, variable.dtype)
+    size = variable.shape[0] if len(variable.shape) > 1 else 4
+    numbers = np.resize(_NUMBERS, tuple(variable.shape)) / np.float32(size**0.5)
+    return ops.cast(numbers, variable.dtype)
+
+
 def _differ(one: _Attempt, other: _Attempt) -> Tensor:
     """Whether the first rows differ by more than rounding."""
     a, b = one.results[0], other.results[0]
-    return tf.reduce_any(tf.abs(a - b) > 1e-6 * (1 + tf.abs(a)))
+    return ops.any(ops.abs(a - b) > 1e-6 * (1 + ops.abs(a)))
 
 
 def _step_arguments(cell: Cell, rows: Tensor) -> tuple[tuple[Any, Any], list[Tensor]]:
@@ -143,8 +153,8 @@ def _step_arguments(cell: Cell, rows: Tensor) -> tuple[tuple[Any, Any], list[Ten
     if not isinstance(cell, TreeCell):
         return (cell.project(x), states), []
     children = (
-        EdgeChildren(states, tf.range(rows.shape[0]), rows.shape[0])
+        EdgeChildren(states, ops.arange(rows.shape[0], dtype="int32"), rows.shape[0])
         if cell.arity is None
-        else SlottedChildren([tf.tile(state, [1, cell.arity]) for state in states], cell.arity)
+        else SlottedChildren([ops.tile(state, (1, cell.arity)) for state in states], cell.arity)
     )
     return (cell.project(x), children), cell.checked_states(cell.leaf(x))

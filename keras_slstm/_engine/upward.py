@@ -1,122 +1,253 @@
-"""The pass from the leaves to the roots, a level a turn."""
+"""The pass from the leaves to the roots."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import tensorflow as tf
+import keras
+from keras import ops
 
-from keras_slstm._engine.dropout import TreeMasks
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import Loop
+from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import deal_rows, repeat_rows, stitch_rows
-from keras_slstm._engine.scan import scan
-from keras_slstm._engine.schedule import make_schedule, make_tables
+from keras_slstm._engine.levels import level_sizes, reading_once
+from keras_slstm._engine.routes import Branches, Edges, lane_counts
+from keras_slstm._engine.rows import (
+    count_rows,
+    filled_up,
+    indices,
+    starts_of,
+    take,
+    with_last,
+)
+from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
+from keras_slstm._engine.sizes import as_size, library_for, rounded_up
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
-from keras_slstm.tree_cells.children import Children, SlottedChildren
+from keras_slstm.tree_cells.children import Children, EdgeChildren, SlottedChildren
 from keras_slstm.tree_cells.tree_cell import TreeCell
+
+# A usual window has room for this many edges for each node.
+_EDGES_PER_NODE = 3
+
+
+class Computed(NamedTuple):
+    """Row `places[n]` of `outputs` is node `n`'s, and row 0 is zeros."""
+
+    outputs: Tensor | None
+    places: Tensor
+    root_states: list[Tensor]
 
 
 @dataclass(frozen=True)
-class _SortedChildren:
-    """Children in the order of their parents, who all have one. Such sums are the fastest."""
+class _WindowChildren:
+    """`EdgeChildren` in a window. A lane that is not live gets the last live one's sums."""
 
     states: list[Tensor]
-    parents: Tensor
+    owners: Tensor
+    lanes: Tensor
 
     def sum(self, per_child: Tensor) -> Tensor:
-        return tf.math.segment_sum(per_child, self.parents)
+        sums = backend.segment_sum(per_child, self.owners, self.lanes + 1)
+        last = ops.max(ops.where(self.owners < self.lanes, self.owners, 0))
+        return take(sums, ops.minimum(indices(self.lanes), last))
 
     def spread(self, per_node: Tensor) -> Tensor:
-        return repeat_rows(per_node, self.parents)
-
-
-def _children(
-    cell: TreeCell, places: list[Tensor], groups: list[list[Tensor]], notes: Tensor
-) -> Children:
-    """Lays out each state of the children, whose `groups` have the rows `places`."""
-    if cell.arity is not None:
-        zeros = tf.zeros([tf.size(notes), cell.units], groups[0][0].dtype)
-        places, groups = [*places, notes], [*groups, [zeros] * cell.num_states]
-    tables = [stitch_rows(places, state) for state in zip(*groups, strict=True)]
-    if cell.arity is None:
-        return _SortedChildren(tables, notes)
-    return SlottedChildren([tf.reshape(t, [-1, cell.recurrent_width]) for t in tables], cell.arity)
+        return take(per_node, ops.minimum(self.owners, self.lanes - 1))
 
 
 def run_upward(
     cell: TreeCell,
     features: Tensor,
+    places: Tensor,
     forest: Forest,
     return_nodes: bool,
     training: bool,
-    own_gradient: bool,
-) -> tuple[Tensor | None, list[Tensor]]:
-    """Returns each node's output, if asked, and each root's states."""
-    plan = make_schedule(forest)
-    tables = make_tables(forest, plan, cell.arity)
-    masks = TreeMasks(cell, forest, features, training)
-    groups = [plan.leaves, plan.inner]
-    rows = deal_rows(features, groups, wanted=1 + cell.inner_inputs)
-    rows = list(map(masks.dropped, rows, groups))
-    # Without inner inputs, one row of zeros stands for every inner node.
-    projected = cell.project(
-        rows[1] if cell.inner_inputs else tf.zeros([1, features.shape[1]], features.dtype)
-    )
-    parts = tf.nest.flatten(projected)
-    per_node = parts if cell.inner_inputs else []
-    constants = [] if cell.inner_inputs else parts
-    leaves = cell.checked_states(cell.leaf(rows[0]))
-    # No turn reads a leaf that is a whole tree.
-    sizes = [tf.reduce_sum(plan.leaf_counts), -1]
-    (read, alone), *leaf_states = (tf.split(values, sizes) for values in [plan.leaves, *leaves])
+    loop: Loop,
+) -> Computed:
+    """Runs `cell` over the nodes, whose features are the rows `places` of `features`."""
+    masks = TreeMasks(cell, forest.nodes, features, training)
+    if loop is not Loop.PLAIN:
+        computed = _Upward(cell, features, places, forest, masks, compiled=True).in_windows(loop)
+        if computed is not None:
+            return computed
+    return _Upward(cell, features, places, forest, masks, compiled=False).by_level(return_nodes)
 
-    def step(below: list, inputs: list, constants: list, matmul: Matmul) -> list[Tensor]:
-        trees, notes, below_places, leaf_places, *rest = inputs
-        if trees.shape[0] == 0:
-            # Every tree is a leaf. Eagerly, `keras.ops.add` fails on no rows, so the step is
-            # skipped, and an empty sum gives its weights their gradient of zero.
-            nothing = (tf.reshape(weight.value, [-1])[:0] for weight in cell.trainable_weights)
-            zero = sum(tf.cast(tf.reduce_sum(part), features.dtype) for part in nothing)
-            return [state + zero for state in below]
-        count = tf.size(trees)
-        children = _children(cell, [below_places, leaf_places], [below, rest[: len(below)]], notes)
-        x = rest[len(below) :] + [tf.broadcast_to(c, [count, *c.shape[1:]]) for c in constants]
 
-        def row_trees(operand: Tensor) -> Tensor:
-            if cell.arity is not None:
-                return trees
-            # A row is a node or an edge. Where they are equally many, they are in the same order.
-            per_node = tf.equal(tf.shape(operand)[0], count)
-            return tf.cond(per_node, lambda: trees, lambda: tf.gather(trees, notes))
+class _Upward:
+    """Computes all leaves and projects all inner nodes at once, for either loop to go on from."""
 
-        linear = make_linear(matmul, masks.recurrent(row_trees))
-        return cell.checked_states(
-            cell.step(tf.nest.pack_sequence_as(projected, x), children, linear)
+    def __init__(
+        self,
+        cell: TreeCell,
+        features: Tensor,
+        places: Tensor,
+        forest: Forest,
+        masks: TreeMasks,
+        compiled: bool,
+    ):
+        self.cell, self.forest, self.compiled = cell, forest, compiled
+        self.plan = plan = schedule_of(forest, "up")
+        nodes = forest.nodes
+        self.slots = None if cell.arity is None else forest.slots_within(cell.arity)
+        self.is_inner = plan.degrees > 0
+        #: For each row, its parent's place among the inner nodes. A root has the number of rows.
+        self.owners = take(with_last(plan.ranks - plan.num_leaves, nodes.size), forest.parents)
+
+        leaf_room, inner_room = (
+            room_for(count, nodes.most_of_a_kind) for count in (plan.num_leaves, plan.num_inner)
         )
 
-    lower, highest = tf.split(plan.inner, [-1, plan.inner_counts[-1]])
-    inputs, lengths = zip(
-        (tf.gather(forest.trees, plan.inner), plan.inner_counts),
-        (tables.notes, tables.note_counts),
-        (tf.gather(tables.places, lower), tf.concat([[0], plan.inner_counts[:-1]], 0)),
-        (tf.gather(tables.places, read), plan.leaf_counts),
-        *((state[0], plan.leaf_counts) for state in leaf_states),
-        *((part, plan.inner_counts) for part in per_node),
-        strict=True,
-    )
-    top, outputs = scan(
-        step,
-        cell.variables,
-        [tf.zeros([0, cell.units], features.dtype)] * cell.num_states,
-        inputs,
-        plan.turns,
-        lengths=lengths,
-        constants=constants,
-        return_outputs=return_nodes,
-        own_gradient=own_gradient,
-    )
-    if return_nodes:
-        outputs = stitch_rows(groups, [leaves[0], outputs])
-    trees = [tf.gather(forest.trees, roots) for roots in (highest, alone)]
-    pairs = zip(top, leaf_states, strict=True)
-    return outputs, [stitch_rows(trees, [inner, leaf[1]]) for inner, leaf in pairs]
+        def rows(*group: Tensor) -> Tensor:
+            values = take(features, plan.picked(places, *group))
+            return masks.dropped(values, lambda: plan.picked(nodes.trees, *group))
+
+        self.inner = inner = plan.num_leaves, plan.num_inner, inner_room
+        self.leaves = cell.checked_states(cell.leaf(rows(0, plan.num_leaves, leaf_room)))
+        # Without inner inputs, one row of zeros stands for every inner node.
+        blank = ops.zeros((1, features.shape[1]), features.dtype)
+        self.projected = cell.project(rows(*inner) if cell.inner_inputs else blank)
+        parts = keras.tree.flatten(self.projected)
+        trees = plan.picked(nodes.trees, *inner)
+        self.dropout = masks.recurrent(trees)
+        self.inputs = [trees, *self.dropout, *(parts if cell.inner_inputs else [])]
+        self.constants = [] if cell.inner_inputs else parts
+
+    def step(self, reads: list, inputs: list, constants: list, matmul: Matmul) -> list[Tensor]:
+        cell, count = self.cell, count_rows(inputs[0])
+        masks, parts = inputs[1 : 1 + len(self.dropout)], inputs[1 + len(self.dropout) :]
+        parts += [ops.broadcast_to(part, (count, *part.shape[1:])) for part in constants]
+        children: Children
+        if cell.arity is None:
+            *states, owners = reads
+            children = (_WindowChildren if self.compiled else EdgeChildren)(states, owners, count)
+            linear = make_linear(matmul, mask_for(masks, ops.minimum(owners, count - 1)))
+        else:
+            states = [ops.reshape(state, (count, cell.recurrent_width)) for state in reads]
+            children = SlottedChildren(states, cell.arity)
+            linear = make_linear(matmul, mask_for(masks))
+        x = keras.tree.pack_sequence_as(self.projected, parts)
+        return cell.checked_states(cell.step(x, children, linear))
+
+    def in_windows(self, loop: Loop) -> Computed | None:
+        plan, had = self.plan, count_rows(self.leaves[0])
+        # One size for the leaves and the inner nodes, so that batches share few shapes.
+        leaf_room = buffer_room(as_size(library_for(had).maximum(had, self.inner[2])))
+        lanes = lane_counts(leaf_room)
+        room, gap = leaf_room + lanes[-1], leaf_room - plan.num_leaves
+        given = [ops.pad(state, [[1, leaf_room - had], [0, 0]]) for state in self.leaves]
+        inputs = [filled_up(values, room) for values in self.inputs]
+        places = ops.where(self.is_inner, plan.ranks + gap, plan.ranks) + 1
+        # The inner nodes among a node's children have all been computed once this many are.
+        done_after = ops.where(self.is_inner, plan.ranks - plan.num_leaves + 1, 0)
+        needs = ops.segment_max(done_after, ops.minimum(self.owners, room), room + 1)[:-1]
+        edges = []
+        if self.slots is not None:
+            is_node = (indices(room) < plan.num_inner)[:, None]
+            sources = ops.where(is_node, self._by_slot(places, room), 1)
+        else:
+            widths = [_EDGES_PER_NODE * count for count in lanes]
+            if (widest := self._room_for_widest(widths[-1])) is not None:
+                lanes, widths = [*lanes, lanes[-1]], [*widths, widest]
+            sources, owners = self._by_edge(places, count_rows(given[0]) + room + widths[-1])
+            degrees = ops.where(
+                indices(room + 1) < plan.num_inner,
+                plan.picked(plan.degrees, *self.inner[:2], room + 1),
+                0,
+            )
+            edges = [Edges(starts_of(degrees), owners, list(map(indices, widths)))]
+        route = Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
+        states = run_compiled(
+            self.step, self.cell.variables, route, given, inputs, self.constants, loop
+        )
+        if states is None:
+            return None
+        roots = take(places, self.forest.roots)
+        return Computed(states[0], places, [take(state, roots) for state in states])
+
+    def by_level(self, return_nodes: bool) -> Computed:
+        """A turn reads a table of the level below: zeros, its leaves, and its inner nodes."""
+        cell, plan, real = self.cell, self.plan, self.forest.nodes.real
+        leaf_counts = level_sizes(plan, real & ~self.is_inner)
+        inner_counts = level_sizes(plan, self.is_inner)
+        leaf_starts, inner_starts = starts_of(leaf_counts), starts_of(inner_counts)
+        before = ops.stack([leaf_starts, inner_starts + plan.num_leaves - leaf_counts], 1)
+        groups = 2 * plan.levels + ops.cast(self.is_inner, "int32")
+        in_table = 1 + plan.ranks - take(ops.reshape(before, [-1]), groups)
+
+        per_node, read_leaves = inner_counts[1:], plan.num_leaves - leaf_counts[-1]
+        if self.slots is not None:
+            links, link_counts = [self._by_slot(in_table, plan.num_inner)], [per_node]
+        else:
+            edge_counts = (leaf_counts + inner_counts)[:-1]
+            sources, owners = self._by_edge(in_table, ops.sum(edge_counts))
+            first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
+            links, link_counts = [sources, owners - first], [edge_counts] * 2
+        zeros = ops.zeros((1, cell.units), self.leaves[0].dtype)
+        matmul, n = reading_once(cell.variables), cell.num_states
+
+        def turn(below: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
+            leaves, (sources, *owners), inputs = (
+                pieces[:n],
+                pieces[n : n + len(links)],
+                pieces[n + len(links) :],
+            )
+            if inputs[0].shape[0] == 0:
+                return _nothing(cell, below)
+            tables = (ops.concatenate([zeros, *pair]) for pair in zip(leaves, below, strict=True))
+            reads = [take(table, sources) for table in tables]
+            return self.step([*reads, *owners], inputs, self.constants, matmul)
+
+        top, outputs = backend.scan(
+            turn,
+            [zeros[:0]] * n,
+            [
+                *(state[:read_leaves] for state in self.leaves),
+                *links,
+                *(values[: plan.num_inner] for values in self.inputs),
+            ],
+            [*[leaf_counts[:-1]] * n, *link_counts, *[per_node] * len(self.inputs)],
+            return_nodes,
+        )
+        alone = (state[read_leaves : plan.num_leaves] for state in self.leaves)
+        roots = take(in_table, self.forest.roots)
+        states = [
+            take(ops.concatenate([zeros, *pair]), roots) for pair in zip(alone, top, strict=True)
+        ]
+        if return_nodes:
+            outputs = ops.concatenate([zeros, self.leaves[0][: plan.num_leaves], outputs])
+        return Computed(outputs, plan.ranks + 1, states)
+
+    def _by_slot(self, values: Tensor, room: Tensor) -> Tensor:
+        """`[room, arity]`: the children's `values` for each inner node, and 0 for an empty slot."""
+        arity: Any = self.cell.arity
+        slots = ops.minimum(self.owners * arity + self.slots, room * arity)
+        return ops.reshape(backend.segment_sum(values, slots, room * arity + 1)[:-1], (room, arity))
+
+    def _by_edge(self, values: Tensor, room: Tensor) -> tuple[Tensor, Tensor]:
+        """The children's `values` and `owners` in the order of the latter, then the first's."""
+        nodes = self.forest.nodes
+        count = ops.sum(nodes.counts) - count_rows(nodes.counts)
+        places = ops.where(indices(room) < count, indices(room), 0)
+        order = backend.argsort(self.owners)
+        first, second = (take(with_last(take(x, order), 0), places) for x in (values, self.owners))
+        return first, second
+
+    def _room_for_widest(self, usual: Tensor) -> Tensor | None:
+        """The edges of a window for the nodes that fit no other, or `None` if there can be none."""
+        if not backend.has_static_shapes:
+            widest = ops.max(with_last(self.plan.degrees, 0))
+            return ops.where(widest > usual, rounded_up(widest, 1), usual)
+        return self.forest.nodes.most_children if self.forest.nodes.most_children > usual else None
+
+
+def _nothing(cell: TreeCell, no_rows: list[Tensor]) -> list[Tensor]:
+    """A turn when every tree is a leaf. Some ops fail on no rows, so the step is left out.
+
+    An empty sum gives its weights their gradient of zero.
+    """
+    empty = (ops.reshape(weight, [-1])[:0] for weight in cell.trainable_weights)
+    zero = sum(ops.cast(ops.sum(part), no_rows[0].dtype) for part in empty)
+    return [state + zero for state in no_rows]

@@ -39,16 +39,9 @@ def make_linear(
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-    """`x @ kernel + bias`, for a bias that may be absent and a row count that keeps changing."""
-    return plus_bias(ops.matmul(x, kernel), bias)
-
-
-def plus_bias(product: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return product
-    # The extra axis stops TensorFlow from fusing the sum with the product. On a CPU that kernel
-    # takes 2 ms and keeps 700 kB for each new number of rows.
-    return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)
+    """`x @ kernel + bias`, for a bias that may be absent."""
+    product = ops.matmul(x, kernel)
+    return product if bias is None else product + bias
 
 
 # `SimpleRNNCell` brings Keras's standard cell arguments, and deriving from it is the public way
@@ -84,9 +77,7 @@ class Cell(keras.layers.SimpleRNNCell):
 
         It may return a tensor or a tuple of tensors, with a row for each row of `x`.
         """
-        # Not `affine`: in Keras's loop its extra ops would run at every step.
-        product = ops.matmul(x, self.kernel)
-        return product if self.bias is None else product + self.bias
+        return affine(x, self.kernel, self.bias)
 
     def add_kernel(self, rows: int, columns: int, name: str = "kernel") -> keras.Variable:
         """Adds a weight that takes the cell's `kernel_*` options."""

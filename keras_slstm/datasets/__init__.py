@@ -1,4 +1,4 @@
-"""Trees as tensors and `tf.data` pipelines, and two ready sources of trees."""
+"""Trees as tensors and datasets, and two ready sources of trees."""
 
 from keras_slstm.datasets.listops import LISTOPS_VOCABULARY, listops_trees
 from keras_slstm.datasets.pipeline import tree_dataset

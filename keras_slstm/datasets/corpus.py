@@ -9,16 +9,11 @@ from itertools import chain, count
 from typing import IO, Any
 
 import numpy as np
-import tensorflow as tf
 
 from keras_slstm.datasets.labels import UNLABELLED, ClassIds, LabelError
-from keras_slstm.datasets.tensors import (
-    by_tree,
-    checked_trees,
-    flat_children,
-    ragged_inputs,
-    row_splits,
-)
+from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.tensors import checked_trees, flat_children
+from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 _CHUNK_NODES = 1 << 16
@@ -33,6 +28,7 @@ class Corpus:
         label_kinds: tuple[str, ...],
         class_ids: ClassIds,
         features: Mapping[str, Iterable[Any]],
+        vocabulary: Vocabulary | None,
     ) -> None:
         self._label_kinds = label_kinds
         word_ids: dict[str, int] = defaultdict(count().__next__)
@@ -55,7 +51,7 @@ class Corpus:
                     files[name].write(array.tobytes())
                 chunk_sizes = [len(tree) for tree in chunk]
                 sizes += chunk_sizes
-                starts = row_splits(chunk_sizes)[:-1]
+                starts = np.cumsum(chunk_sizes) - chunk_sizes
                 slot_counts += np.add.reduceat(arrays["child_counts"], starts).tolist()
             if not sizes:
                 raise ValueError(
@@ -69,37 +65,30 @@ class Corpus:
             )
 
         self.size = len(sizes)
-        self._words = tf.constant(list(word_ids))
-        self._node_splits = tf.constant(row_splits(sizes))
-        self._slot_splits = tf.constant(row_splits(slot_counts))
-        self._features = {name: _feature(name, rows, sizes) for name, rows in features.items()}
+        words = np.array(list(word_ids), object)
+        self._words = words if vocabulary is None else vocabulary.ids(words)
+        self.tokens = Ragged.from_lengths(self._columns["tokens"], sizes)
+        self._slots = Ragged.from_lengths(self._columns["children"], slot_counts)
+        self._features = {name: node_features(name, rows, sizes) for name, rows in features.items()}
 
-    def batch(self, trees: tf.Tensor) -> tuple[dict[str, tf.RaggedTensor], dict[str, Any]]:
+    def batch(self, trees: np.ndarray) -> tuple[dict[str, Ragged], dict[str, Any]]:
         """The inputs, and the labels by kind, of the trees with these indices."""
-        nodes, node_splits = _ranges(self._node_splits, trees)
-        slots, _ = _ranges(self._slot_splits, trees)
-        inputs = ragged_inputs(
-            tf.gather(self._words, self._take("tokens", nodes)),
-            self._take("children", slots),
-            self._take("child_counts", nodes),
-            node_splits,
-        )
-        for name, values in self._features.items():
-            inputs[name] = by_tree(tf.gather(values, nodes), node_splits)
+        nodes, columns = self.tokens.places_of(trees), self._columns
+
+        def by_tree(column: np.ndarray) -> Ragged:
+            return nodes.with_values(column[nodes.values])
+
+        counts = columns["child_counts"][nodes.values]
+        inputs = {
+            "tokens": nodes.with_values(self._words[columns["tokens"][nodes.values]]),
+            "children": nodes.with_values(Ragged.from_lengths(self._slots[trees].values, counts)),
+            **{name: by_tree(values) for name, values in self._features.items()},
+        }
         labels = {
-            kind: self._take(kind, trees)
-            if kind == "root"
-            else by_tree(self._take(kind, nodes), node_splits)
+            kind: columns[kind][trees] if kind == "root" else by_tree(columns[kind])
             for kind in self._label_kinds
         }
         return inputs, labels
-
-    def _take(self, name: str, indices: tf.Tensor) -> tf.Tensor:
-        column = self._columns[name]
-        if isinstance(column, np.ndarray):
-            values = tf.numpy_function(column.take, [indices], tf.int32, stateful=False)
-            return tf.ensure_shape(values, [None])
-        return tf.gather(column, indices)
 
 
 def _chunks(trees: Iterable[Tree]) -> Iterator[list[Tree]]:
@@ -125,17 +114,17 @@ def _label_ids(trees: list[Tree], kind: str, class_ids: ClassIds, first: int) ->
         raise ValueError(f"tree {first + index}, node {node}: {error}") from None
 
 
-def _column(file: IO[bytes]) -> tf.Tensor | np.ndarray:
+def _column(file: IO[bytes]) -> np.ndarray:
     if isinstance(file, io.BytesIO):
-        return tf.constant(np.frombuffer(file.getvalue(), np.int32))
+        return np.frombuffer(file.getvalue(), np.int32)
     if file.tell() == 0:  # An empty file cannot be mapped.
-        return tf.zeros([0], tf.int32)
+        return np.zeros(0, np.int32)
     file.flush()
     # The mapping outlives the file's handle, and frees the disk when it is collected.
     return np.asarray(np.memmap(file, np.int32, mode="r"))
 
 
-def _feature(name: str, rows: Iterable[Any], sizes: list[int]) -> tf.Tensor:
+def node_features(name: str, rows: Iterable[Any], sizes: Any) -> np.ndarray:
     if name in ("tokens", "children"):
         raise ValueError(f"the feature name {name!r} is taken by the trees themselves")
     arrays = [np.asarray(row) for row in rows]
@@ -149,16 +138,11 @@ def _feature(name: str, rows: Iterable[Any], sizes: list[int]) -> tf.Tensor:
             )
     values = np.concatenate(arrays)
     if values.dtype.kind == "f":
-        return tf.constant(values.astype(np.float32, copy=False))
+        return values.astype(np.float32, copy=False)
     if values.dtype.kind in "iu" and np.array_equal(narrow := values.astype(np.int32), values):
-        return tf.constant(narrow)
-    try:
-        return tf.constant(values)
-    except ValueError:
-        raise ValueError(f"feature {name!r} must be all numbers or all strings") from None
-
-
-def _ranges(splits: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The flat indices that the rows cover, and the row splits of the result."""
-    ranges = tf.ragged.range(tf.gather(splits, rows), tf.gather(splits, rows + 1))
-    return ranges.values, ranges.row_splits
+        return narrow
+    if values.dtype.kind in "OSU":
+        values = values.astype(object)
+        if not all(isinstance(value, str | bytes) for value in values.flat):
+            raise ValueError(f"feature {name!r} must be all numbers or all strings")
+    return values

@@ -4,11 +4,15 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import tensorflow as tf
+import keras
+import numpy as np
 
+from keras_slstm.datasets.batches import Order, as_dataset
 from keras_slstm.datasets.corpus import Corpus
-from keras_slstm.datasets.labels import Classes, ClassIds, encode_targets
-from keras_slstm.datasets.prefetching import prefetched
+from keras_slstm.datasets.labels import UNLABELLED, Classes, ClassIds, encode_targets
+from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.tensors import node_room, padded_inputs
+from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 _LABEL_KINDS = {"nodes": ("nodes",), "root": ("root",), "both": ("root", "nodes"), None: ()}
@@ -23,11 +27,16 @@ def tree_dataset(
     classes: Classes | None = None,
     targets: Iterable[Any] | None = None,
     features: Mapping[str, Any] | None = None,
-) -> tf.data.Dataset:
-    """Makes a `tf.data.Dataset` of `(inputs, labels)` batches, of known length.
+    vocabulary: Iterable[str] | None = None,
+    padded: bool = False,
+) -> Any:
+    """Makes a dataset of `(inputs, labels)` batches, of known length.
+
+    It is a `tf.data.Dataset` on TensorFlow, and a `keras.utils.PyDataset` on JAX and PyTorch.
 
     `inputs` holds `"tokens"`, ragged strings `[batch, (nodes)]`, and `"children"`, ragged int32
-    `[batch, (nodes), (k)]`.
+    `[batch, (nodes), (k)]`. The built-in models take these on any back end. For a model of your
+    own on JAX or PyTorch, give `vocabulary` and `padded=True`.
 
     Args:
         trees: A list of trees. An iterator, such as `iter_trees(path)`, is read once, at this
@@ -45,6 +54,10 @@ def tree_dataset(
             labels. Floats become float32, and all else class ids.
         features: Further inputs by name, each with an array `[nodes, ...]` for every tree. For
             pairs, such a dict under each key of `trees` that has any.
+        vocabulary: Distinct words, which make `"tokens"` int32 ids: 0 for no word or padding, 1 for
+            an unknown word, and `i + 2` for `vocabulary[i]`.
+        padded: Whether batches are dense, with `"children"` and labels filled up with −1. Shuffled
+            ones have a few widths. All others have the same, so that `predict` can join them.
 
     Example:
         >>> dataset = tree_dataset(read_trees("train.txt"), batch_size=32, shuffle=True)
@@ -60,35 +73,43 @@ def tree_dataset(
         raise ValueError('`targets` replace the trees\' labels, so labels="both" cannot be met')
 
     class_ids = ClassIds(classes)
+    words = None if vocabulary is None else Vocabulary.as_listed(vocabulary)
     kinds = _LABEL_KINDS[labels] if targets is None else ()
     if isinstance(trees, Mapping):
-        corpora: Any = _paired_corpora(trees, kinds, class_ids, features or {})
+        corpora: Any = _paired_corpora(trees, kinds, class_ids, features or {}, words)
     else:
-        corpora = Corpus(trees, kinds, class_ids, features or {})
-    sizes = tf.nest.map_structure(lambda corpus: corpus.size, corpora)
-    size, *other_sizes = set(tf.nest.flatten(sizes))
+        corpora = Corpus(trees, kinds, class_ids, features or {}, words)
+    sizes = keras.tree.map_structure(lambda corpus: corpus.size, corpora)
+    size, *other_sizes = set(keras.tree.flatten(sizes))
     if other_sizes:
         raise ValueError(f"paired lists of trees must be equally long. Received lengths: {sizes}")
-    target_values = None if targets is None else tf.constant(encode_targets(targets, class_ids))
+    target_values = None if targets is None else encode_targets(targets, class_ids)
     if target_values is not None and len(target_values) != size:
         raise ValueError(f"there are {len(target_values)} targets for {size} trees")
 
-    def gather(indices: tf.Tensor) -> Any:
-        batches = [corpus.batch(indices) for corpus in tf.nest.flatten(corpora)]
-        inputs = tf.nest.pack_sequence_as(corpora, [inputs for inputs, _ in batches])
+    def gather(indices: np.ndarray) -> Any:
+        batches = [corpus.batch(indices) for corpus in keras.tree.flatten(corpora)]
+        inputs = keras.tree.pack_sequence_as(corpora, [inputs for inputs, _ in batches])
         if target_values is not None:
-            return inputs, tf.gather(target_values, indices)
+            return inputs, target_values[indices]
         if labels is None:
             return inputs
         chosen = [by_kind if labels == "both" else by_kind[labels] for _, by_kind in batches]
-        return inputs, tf.nest.pack_sequence_as(corpora, chosen)
+        return inputs, keras.tree.pack_sequence_as(corpora, chosen)
 
-    order = tf.data.Dataset.range(size)
-    if shuffle:
-        order = order.shuffle(size, seed=seed, reshuffle_each_iteration=True)
-    # `gather` has no control flow on tensors, so AutoGraph would only cost time.
-    batches = order.batch(batch_size).map(tf.autograph.experimental.do_not_convert(gather))
-    return prefetched(batches)
+    def pad(batch: Any) -> Any:
+        def dense(part: Any) -> Any:
+            if isinstance(part, Ragged):
+                return part.padded(UNLABELLED, width)
+            is_inputs = isinstance(part, dict) and isinstance(part.get("children"), Ragged)
+            return padded_inputs(part, width) if is_inputs else None
+
+        rows = [part for part in keras.tree.flatten(batch) if isinstance(part, Ragged)]
+        width = max(map(node_room, rows)) if shuffle else widest
+        return keras.tree.traverse(dense, batch)
+
+    widest = max(node_room(corpus.tokens) for corpus in keras.tree.flatten(corpora))
+    return as_dataset(gather, Order(size, batch_size, shuffle, seed), pad if padded else None)
 
 
 def _paired_corpora(
@@ -96,6 +117,7 @@ def _paired_corpora(
     label_kinds: tuple[str, ...],
     class_ids: ClassIds,
     features: Mapping[str, Any],
+    vocabulary: Vocabulary | None,
 ) -> dict[str, Corpus]:
     if not trees:
         raise ValueError("there are no trees: the dict is empty")
@@ -107,7 +129,7 @@ def _paired_corpora(
     corpora = {}
     for key, side in trees.items():
         try:
-            corpora[key] = Corpus(side, label_kinds, class_ids, features.get(key, {}))
+            corpora[key] = Corpus(side, label_kinds, class_ids, features.get(key, {}), vocabulary)
         except ValueError as error:
             raise ValueError(f"in {key!r}, {error}") from None
     return corpora

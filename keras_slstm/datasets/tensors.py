@@ -3,24 +3,55 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from keras_slstm._engine.sizes import rounded_up
+from keras_slstm.datasets.batches import as_tensors
+from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 
-def tree_tensors(trees: Iterable[Tree]) -> dict[str, tf.RaggedTensor]:
+def tree_tensors(
+    trees: Iterable[Tree], vocabulary: Iterable[str] | None = None, padded: bool = False
+) -> dict[str, Any]:
     """Turns trees into one batch of model input.
+
+    Args:
+        trees: A list of trees.
+        vocabulary, padded: As for `tree_dataset`.
 
     Returns:
         `"tokens"`, ragged strings `[batch, (nodes)]`, and `"children"`, ragged int32
         `[batch, (nodes), (k)]`, with each tree's nodes in its own order.
     """
-    batch = list(checked_trees(trees))
-    tokens = tf.constant([token for tree in batch for token in tree.tokens], tf.string)
-    node_splits = row_splits([len(tree) for tree in batch])
-    return ragged_inputs(tokens, *flat_children(batch), node_splits)
+    inputs = ragged_inputs(list(checked_trees(trees)))
+    if vocabulary is not None:
+        tokens = inputs["tokens"]
+        inputs["tokens"] = tokens.with_values(Vocabulary.as_listed(vocabulary).ids(tokens.values))
+    return as_tensors(padded_inputs(inputs, node_room(inputs["tokens"])) if padded else inputs)
+
+
+def ragged_inputs(trees: Sequence[Tree]) -> dict[str, Ragged]:
+    tokens = Ragged.from_lists([tree.tokens for tree in trees], object)
+    children = Ragged.from_lengths(*flat_children(trees))
+    return {"tokens": tokens, "children": tokens.with_values(children)}
+
+
+def node_room(per_node: Ragged) -> int:
+    """The width of a padded batch, which is one of a few."""
+    return rounded_up(per_node.longest(), 2, smallest=8)
+
+
+def padded_inputs(inputs: dict[str, Ragged], width: int) -> dict[str, np.ndarray]:
+    def dense(name: str, rows: Ragged) -> np.ndarray:
+        if name == "children":
+            return rows.padded(-1, width, rounded_up(rows.values.longest(), 1, smallest=2))
+        return rows.padded("" if rows.values.dtype.kind in "OSU" else 0, width)
+
+    return {name: dense(name, rows) for name, rows in inputs.items()}
 
 
 def checked_trees(trees: Iterable[Tree]) -> Iterator[Tree]:
@@ -43,19 +74,3 @@ def flat_children(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
     """All child indices end to end, and how many each node has."""
     rows = list(chain.from_iterable(tree.children for tree in trees))
     return np.fromiter(chain.from_iterable(rows), np.int32), np.fromiter(map(len, rows), np.int32)
-
-
-def row_splits(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def ragged_inputs(
-    tokens: tf.Tensor, children: tf.Tensor, child_counts: tf.Tensor, node_splits: tf.Tensor
-) -> dict[str, tf.RaggedTensor]:
-    counts = tf.cast(child_counts, tf.int64)
-    rows = tf.RaggedTensor.from_row_lengths(children, counts, validate=False)
-    return {"tokens": by_tree(tokens, node_splits), "children": by_tree(rows, node_splits)}
-
-
-def by_tree(values: tf.Tensor | tf.RaggedTensor, node_splits: tf.Tensor) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(values, node_splits, validate=False)

@@ -1,4 +1,4 @@
-"""Turning a model's next-token scores into sequences, in the graph, a batch at a time."""
+"""Turning a model's next-token scores into sequences of fixed room, a batch at a time."""
 
 from keras_slstm.decoding.beam_search import beam_search
 from keras_slstm.decoding.sampling import choose_tokens, sample

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+import keras
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._engine.rows import as_rows, count_rows, indices, take
 from keras_slstm._typing import Tensor
-from keras_slstm.decoding.steps import Step, id_array, loop, without
-
-_NEVER = -float("inf")
+from keras_slstm.decoding.steps import NEVER, Step, without
 
 
 class _Beams(NamedTuple):
@@ -37,7 +38,8 @@ def beam_search(
     beam_width: Tensor,
     length_penalty: Tensor = 0.0,
     banned: Sequence[int] = (),
-) -> tuple[tf.RaggedTensor, Tensor]:
+    room: int | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
     """Finds a likely sequence for each row. A width of one is greedy decoding.
 
     Each step keeps a row's `beam_width` likeliest sequences, finished or not, until all are
@@ -53,73 +55,75 @@ def beam_search(
         beam_width: How many sequences to keep for each row.
         length_penalty: Zero compares plain probabilities, and more favours longer sequences.
         banned: Ids that are never chosen.
+        room: With static shapes, a bound on `max_length`.
 
     Returns:
-        The int32 `[batch, (length)]` sequences without their end token, and their scores.
+        The padded int32 sequences without their end token, their lengths, and their scores.
     """
-    batch, width = tf.shape(start_ids)[0], tf.cast(beam_width, tf.int32)
-    penalty = tf.cast(length_penalty, tf.float32)
-    limits = tf.repeat(tf.broadcast_to(tf.cast(max_length, tf.int32), [batch]), width)
-    first_beams = tf.range(batch) * width
+    batch, width = count_rows(start_ids), beam_width
+    penalty, rows = ops.cast(length_penalty, "float32"), indices(batch * width)
+    limits = take(ops.broadcast_to(ops.cast(max_length, "int32"), (batch,)), rows // width)
+    first_beams = indices(batch) * width
 
-    def body(t: Tensor, beams: _Beams, best: _Best, tokens: Any, parents: Any) -> tuple:
+    def body(t: Tensor, beams: _Beams, best: _Best, tokens: Tensor, parents: Tensor) -> tuple:
         logits, states = step(beams.ids, beams.states)
-        size = tf.shape(logits)[1]
+        size = ops.shape(logits)[1]
         totals = _extended(beams, logits, t >= limits, end_id, banned)
-        totals, choices = tf.math.top_k(tf.reshape(totals, [batch, width * size]), width)
-        parent = tf.reshape(first_beams[:, None] + choices // size, [-1])
-        ids, totals = tf.reshape(choices % size, [-1]), tf.reshape(totals, [-1])
-        ended = tf.equal(ids, end_id)
+        totals, choices = ops.top_k(ops.reshape(totals, (batch, width * size)), width)
+        choices = ops.cast(choices, "int32")
+        parent, ids = as_rows(first_beams[:, None] + choices // size), as_rows(choices % size)
+        totals, ended = as_rows(totals), ops.equal(ids, end_id)
 
-        scores = totals / tf.cast(t + 1, tf.float32) ** penalty
-        scores = tf.where(ended & ~tf.gather(beams.finished, parent), scores, _NEVER)
-        score, slot = tf.math.top_k(tf.reshape(scores, [batch, width]), 1)
-        found = _Best(score[:, 0], t, first_beams + slot[:, 0])
+        scores = totals / ops.cast(t + 1, "float32") ** penalty
+        scores = ops.where(ended & ~take(beams.finished, parent), scores, NEVER)
+        score, slot = ops.top_k(ops.reshape(scores, (batch, width)), 1)
+        found = _Best(score[:, 0], t, first_beams + ops.cast(slot[:, 0], "int32"))
         better = found.score > best.score
-        best = _Best(*(tf.where(better, *pair) for pair in zip(found, best, strict=True)))
+        best = _Best(*(ops.where(better, *pair) for pair in zip(found, best, strict=True)))
 
-        states = tf.nest.map_structure(lambda state: tf.gather(state, parent), states)
-        beams = _Beams(ids, totals, ended | ~(totals > _NEVER) | (t >= limits), states)
-        return t + 1, beams, best, tokens.write(t + 1, ids), parents.write(t + 1, parent)
+        finished = ended | ~(totals > NEVER) | (t >= limits)
+        beams = _Beams(ids, totals, finished, _rows(states, parent))
+        tokens, parents = backend.put_row(tokens, t, ids), backend.put_row(parents, t, parent)
+        return t + 1, beams, best, tokens, parents
 
     # All of a row's beams start alike, so only the first may grow.
-    is_first = tf.equal(tf.range(batch * width) % width, 0)
-    beams = _Beams(
-        tf.repeat(start_ids, width),
-        tf.where(is_first, 0.0, _NEVER),
-        ~is_first,
-        tf.nest.map_structure(lambda state: tf.repeat(state, width, axis=0), states),
-    )
-    best = _Best(tf.fill([batch], _NEVER), tf.zeros([batch], tf.int32), first_beams)
-    records = [id_array(1).write(0, beams.ids) for _ in range(2)]
-    _, _, best, tokens, parents = loop(
-        lambda _, beams, *__: ~tf.reduce_all(beams.finished),
+    is_first = ops.equal(rows % width, 0)
+    ids, states = _rows((start_ids, states), rows // width)
+    beams = _Beams(ids, ops.where(is_first, 0.0, NEVER), ~is_first, states)
+    best = _Best(ops.full((batch,), NEVER, "float32"), ops.zeros((batch,), "int32"), first_beams)
+    steps = (ops.max(limits, initial=0) if room is None else room) + 1
+    records = [ops.zeros((steps, batch * width), "int32") for _ in range(2)]
+    _, _, best, tokens, parents = backend.while_loop(
+        lambda _, beams, *__: ~ops.all(beams.finished),
         body,
-        (tf.constant(0), beams, best, *records),
+        (ops.zeros((), "int32"), beams, best, *records),
     )
-    return _traced_back(best, tokens.stack()[1:], parents.stack()[1:]), best.score
+    return _traced_back(best, tokens, parents), best.length, best.score
+
+
+def _rows(values: Any, rows: Tensor) -> Any:
+    return keras.tree.map_structure(lambda part: take(part, rows), values)
 
 
 def _extended(
     beams: _Beams, logits: Tensor, at_limit: Tensor, end_id: int, banned: Sequence[int]
 ) -> Tensor:
     """The log probability of each beam followed by each token."""
-    gains = without(tf.nn.log_softmax(tf.cast(logits, tf.float32)), banned)
+    gains = without(ops.log_softmax(ops.cast(logits, "float32")), banned)
     # A finished beam repeats the end token for free, and one at its limit must pay for it.
-    ending = beams.log_probabilities + tf.where(beams.finished, 0.0, gains[:, end_id])
-    going_on = tf.where(beams.finished | at_limit, _NEVER, beams.log_probabilities)
-    rows = tf.range(tf.size(ending))
-    ends = tf.stack([rows, tf.fill(tf.shape(rows), end_id)], axis=1)
-    return tf.tensor_scatter_nd_update(going_on[:, None] + gains, ends, ending)
+    ending = beams.log_probabilities + ops.where(beams.finished, 0.0, gains[:, end_id])
+    going_on = ops.where(beams.finished | at_limit, NEVER, beams.log_probabilities)
+    totals = going_on[:, None] + gains
+    return ops.concatenate([totals[:, :end_id], ending[:, None], totals[:, end_id + 1 :]], axis=1)
 
 
-def _traced_back(best: _Best, tokens: Tensor, parents: Tensor) -> tf.RaggedTensor:
+def _traced_back(best: _Best, tokens: Tensor, parents: Tensor) -> Tensor:
     """Follows each winner from its end to its start, through `[steps, beams]` records."""
 
-    def body(t: Tensor, beam: Tensor, found: tf.TensorArray) -> tuple:
-        beam = tf.where(t < best.length, tf.gather(parents[t + 1], beam), beam)
-        return t - 1, beam, found.write(found.size(), tf.gather(tokens[t], beam))
+    def body(t: Tensor, beam: Tensor, found: Tensor) -> tuple:
+        beam = ops.where(t < best.length, take(parents[t + 1], beam), beam)
+        return t - 1, beam, backend.put_row(found, t, take(tokens[t], beam))
 
-    start = (tf.shape(tokens)[0] - 2, best.beam, id_array(1).write(0, best.beam))
-    *_, found = loop(lambda t, *_: t >= 0, body, start)
-    return tf.RaggedTensor.from_tensor(tf.transpose(found.stack()[:0:-1]), best.length)
+    found = ops.zeros((count_rows(tokens), count_rows(best.beam)), "int32")
+    start = ops.max(best.length, initial=0) - 1, best.beam, found
+    return ops.transpose(backend.while_loop(lambda t, *_: t >= 0, body, start)[2])

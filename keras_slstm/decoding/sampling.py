@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._engine.rows import count_rows, indices
 from keras_slstm._typing import Tensor
-from keras_slstm.decoding.steps import Step, id_array, loop, without
+from keras_slstm.decoding.steps import NEVER, Step, without
 
 _TINY = 1e-30
 
@@ -36,20 +38,19 @@ def sample(
     Returns:
         int32 `[batch, length]`.
     """
-    length, seed = tf.cast(length, tf.int32), tf.cast(seed, tf.int64)
 
-    def body(t: Tensor, ids: Tensor, states: Any, drawn: tf.TensorArray) -> tuple:
+    def body(t: Tensor, ids: Tensor, states: Any, drawn: Tensor) -> tuple:
         logits, states = step(ids, states)
-        key = tf.stack([seed, tf.cast(t, tf.int64)])
-        ids = choose_tokens(
-            without(tf.cast(logits, tf.float32), banned), key, temperature, top_k, top_p
-        )
-        return t + 1, ids, states, drawn.write(t + 1, ids)
+        logits = without(ops.cast(logits, "float32"), banned)
+        ids = choose_tokens(logits, (seed, t), temperature, top_k, top_p)
+        return t + 1, ids, states, backend.put_row(drawn, t, ids)
 
-    # An array with nothing in it cannot be stacked, so this one starts with `last_ids`.
-    start = (tf.constant(0), last_ids, states, id_array(1).write(0, last_ids))
-    *_, drawn = loop(lambda t, *_: t < length, body, start)
-    return tf.transpose(drawn.stack()[1:])
+    # With a spare row, because a loop is traced even for no turns.
+    drawn = ops.zeros((length + 1, count_rows(last_ids)), "int32")
+    start = ops.zeros((), "int32"), last_ids, states, drawn
+    turns = ops.where(count_rows(last_ids) > 0, length, 0)
+    *_, drawn = backend.while_loop(lambda t, *_: t < turns, body, start)
+    return ops.transpose(drawn[:-1])
 
 
 def choose_tokens(
@@ -63,19 +64,24 @@ def choose_tokens(
         top_k: Keeps that many of the likeliest tokens. Zero keeps all.
         top_p: Of those, keeps the fewest whose probability reaches this share.
     """
-    temperature, top_p = tf.cast(temperature, tf.float32), tf.cast(top_p, tf.float32)
-    top_k, size = tf.cast(top_k, tf.int32), tf.shape(logits)[1]
+    logits, size = ops.convert_to_tensor(logits), ops.shape(logits)[1]
+    temperature, top_p = ops.cast(temperature, "float32"), ops.cast(top_p, "float32")
 
     def draw(logits: Tensor) -> Tensor:
         # The Gumbel-max trick. Scaling the noise, not the logits, lets the temperature be zero.
-        uniform = tf.random.stateless_uniform(tf.shape(logits), key, _TINY, 1.0)
-        noise = -tf.math.log(-tf.math.log(uniform))
-        return tf.argmax(logits + temperature * noise, axis=1, output_type=tf.int32)
+        noise = -ops.log(-ops.log(ops.maximum(backend.uniform(ops.shape(logits), *key), _TINY)))
+        return ops.cast(ops.argmax(logits + temperature * noise, axis=1), "int32")
 
     def draw_from_likeliest() -> Tensor:
-        best, ids = tf.math.top_k(logits, tf.where(top_k > 0, tf.minimum(top_k, size), size))
-        shares = tf.nn.softmax((best - best[:, :1]) / tf.maximum(temperature, _TINY))
-        kept = tf.cumsum(shares, axis=1, exclusive=True) < tf.maximum(top_p, _TINY)
-        return tf.gather(ids, draw(tf.where(kept, best, -float("inf"))), batch_dims=1)
+        if isinstance(top_k, int) and isinstance(size, int):
+            count = min(top_k or size, size)
+        else:
+            count = ops.cast(ops.where(top_k > 0, ops.minimum(top_k, size), size), "int32")
+        best, ids = ops.top_k(logits, count)
+        shares = ops.exp(ops.log_softmax((best - best[:, :1]) / ops.maximum(temperature, _TINY)))
+        # The likeliest is always kept.
+        kept = (ops.cumsum(shares, axis=1) - shares < top_p) | (indices(count) < 1)
+        chosen = draw(ops.where(kept, best, NEVER))
+        return ops.cast(ops.take_along_axis(ids, chosen[:, None], 1)[:, 0], "int32")
 
-    return tf.cond((top_k > 0) | (top_p < 1), draw_from_likeliest, lambda: draw(logits))
+    return backend.cond((top_p < 1) | (top_k > 0), draw_from_likeliest, lambda: draw(logits))

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Shape
 
 
@@ -19,4 +20,4 @@ def may_be_ragged(shape: Shape | None = None) -> bool:
 
     Keras turns XLA on wherever it finds a GPU, and does not tell a layer what is ragged.
     """
-    return keras.config.backend() == "tensorflow" and (shape is None or shape[1] is None)
+    return backend.has_ragged and (shape is None or shape[1] is None)

@@ -4,17 +4,14 @@ from typing import Any
 
 import keras
 
+from keras_slstm._backend import backend
+
 
 class TreeLayer(keras.Layer):
     def __init__(self, **kwargs: Any):
-        if keras.config.backend() != "tensorflow":
-            raise RuntimeError(
-                f"{type(self).__name__} needs the TensorFlow back end, and Keras is running on "
-                f"{keras.config.backend()}. Set KERAS_BACKEND=tensorflow."
-            )
         super().__init__(**kwargs)
-        # Shapes depend on the data, and XLA would skip the structure checks.
-        self.supports_jit = False
+        # Elsewhere, shapes depend on the data, and XLA would skip the structure checks.
+        self.supports_jit = backend.has_static_shapes
         self.supports_masking = True
 
     def compute_mask(self, *_: Any) -> None:

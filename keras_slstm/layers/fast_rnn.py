@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._engine.checks import required
-from keras_slstm._engine.rows import padded_in_front
+from keras_slstm._backend import backend
+from keras_slstm._engine.precision import in_precision
+from keras_slstm._engine.rows import as_rows, padded_in_front, row_lengths, take, within
 from keras_slstm._engine.sequences import run_sequences
-from keras_slstm._engine.tapes import wants_first_derivative
-from keras_slstm._engine.traces import Traces
 from keras_slstm._engine.trial import build_cell, is_pure, with_rows_apart
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Shape, Tensor
@@ -24,11 +23,11 @@ class FastRNN(keras.layers.RNN):
     """A faster `keras.layers.RNN`, with the same arguments, weights and results.
 
     It projects the inputs before the loop, takes the weight gradients after it, and compiles the
-    loop with XLA while a gradient is recorded. It also takes ragged `[batch, (steps), dim]`
-    sequences, and always passes its mask on to the next layer.
+    loop on TensorFlow and JAX. It also takes ragged `[batch, (steps), dim]` sequences, and always
+    passes its mask on to the next layer.
 
-    Keras's own loop runs a cell that is not a `SequenceCell`, one that mixes rows or has side
-    effects, and any cell on a back end other than TensorFlow.
+    Keras's own loop runs a cell that is not a `SequenceCell`, and one that mixes rows or has side
+    effects.
 
     Example:
         >>> layer = FastRNN(SimpleGRUCell(64), return_sequences=True)
@@ -42,7 +41,6 @@ class FastRNN(keras.layers.RNN):
         freeze_with(self, self.cell)
         self.supports_masking = True
         self.supports_jit = not may_be_ragged()
-        self._traces = Traces()
 
     @property
     def _stacked(self) -> bool:
@@ -54,11 +52,7 @@ class FastRNN(keras.layers.RNN):
 
     def _suits_engine(self, shape: Shape) -> bool:
         # A subclass that replaces `call` may no longer compute what its `step` says.
-        return (
-            keras.config.backend() == "tensorflow"
-            and len(shape) == 3
-            and all(type(cell).call is SequenceCell.call for cell in self._cells)
-        )
+        return len(shape) == 3 and all(type(cell).call is SequenceCell.call for cell in self._cells)
 
     def _with_input_dims(self, shape: Shape) -> list[tuple[SequenceCell, int]]:
         cells = self._cells
@@ -84,7 +78,7 @@ class FastRNN(keras.layers.RNN):
     ) -> Any:
         # Beside an `initial_state`, Keras passes an incoming mask only under this name.
         mask = sequences_mask if mask is None else mask
-        if not isinstance(sequences, tf.RaggedTensor):
+        if not backend.is_ragged(sequences):
             return self._call_dense(sequences, initial_state, mask, training)
 
         require_known_width("sequences", sequences.shape)
@@ -93,15 +87,14 @@ class FastRNN(keras.layers.RNN):
                 sequences = sequences.with_values(
                     with_rows_apart(cell, sequences.values, input_dim)
                 )
-        lengths = sequences.row_lengths()
+        lengths = row_lengths(sequences)
         # Keras reads the first step even if every row is empty.
-        steps = tf.maximum(tf.reduce_max(lengths), 1)
-        shape = tf.stack([sequences.nrows(), steps, sequences.shape[2]])
-        padded = sequences.to_tensor(shape=shape)
-        padded.set_shape([sequences.shape[0], None, sequences.shape[2]])
-        real = inside = tf.sequence_mask(lengths, steps)
+        steps = ops.max(lengths, initial=1)
+        shape = (ops.shape(lengths)[0], steps, sequences.shape[2])
+        padded = ops.reshape(sequences.to_tensor(shape=ops.stack(shape)), shape)
+        real = inside = within(lengths, steps)
         if mask is not None:
-            real &= mask.to_tensor(shape=shape[:2])
+            real &= mask.to_tensor(shape=ops.stack(shape[:2]))
         # The loop meets the padding first, so that its last step is every row's last.
         if not self.go_backwards:
             padded, real = (padded_in_front(values, lengths) for values in (padded, real))
@@ -109,12 +102,13 @@ class FastRNN(keras.layers.RNN):
         if not self.return_sequences:
             return results
         outputs, *states = results if self.return_state else [results]
-        outputs = sequences.with_values(tf.boolean_mask(outputs, tf.reverse(inside, [1])))
+        places = backend.true_places(as_rows(ops.flip(inside, 1)), None)
+        outputs = sequences.with_values(take(as_rows(outputs), places))
         return (outputs, *states) if self.return_state else outputs
 
     def _call_dense(self, sequences: Tensor, states: Any, mask: Any, training: bool) -> Any:
-        batch, steps = keras.ops.shape(sequences)[:2]
-        sequences = required(sequences, steps > 0, "`sequences` needs at least one step.")
+        batch, steps = ops.shape(sequences)[:2]
+        sequences = backend.required(sequences, steps > 0, "`sequences` needs at least one step.")
         given = self.states if states is None and self.stateful else states
         if given is not None and (self.stateful or self._suits_engine(sequences.shape)):
             states = keras.tree.map_structure(partial(self._for_each_row, batch), given)
@@ -123,60 +117,62 @@ class FastRNN(keras.layers.RNN):
     def _for_each_row(self, batch: Tensor, state: Tensor) -> Tensor:
         """As in Keras, one given row serves all sequences. A kept state cannot change its size."""
         state = state.value if isinstance(state, keras.Variable) else state
-        rows, *rest = keras.ops.shape(state)
+        rows, *rest = ops.shape(state)
         cause = "A stateful layer keeps its batch size" if self.stateful else "`initial_state`"
-        state = required(
+        state = backend.required(
             state,
             (rows == batch) if self.stateful else (rows == batch) | (rows == 1),
             cause + ": there are {} rows of states for {} sequences.",
             rows,
             batch,
         )
-        return keras.ops.broadcast_to(state, (batch, *rest))
+        return ops.broadcast_to(state, (batch, *rest))
 
     def inner_loop(
         self, sequences: Tensor, initial_state: list, mask: Any, training: bool = False
     ) -> tuple[Tensor, Tensor, list]:
-        if not self._suits_engine(sequences.shape) or not all(
-            is_pure(*pair) for pair in self._with_input_dims(sequences.shape)
+        if (
+            backend.has_symbolic_sizes(sequences)
+            or not self._suits_engine(sequences.shape)
+            or not all(is_pure(*pair) for pair in self._with_input_dims(sequences.shape))
         ):
             return super().inner_loop(sequences, initial_state, mask, training)
 
         cells, mask = self._cells, keras.tree.flatten(mask)[0]
         outputs = self._time_major(sequences)
         if mask is not None:
-            mask = self._time_major(tf.reshape(tf.cast(mask, tf.bool), tf.shape(sequences)[:2]))
+            mask = self._time_major(ops.reshape(ops.cast(mask, "bool"), ops.shape(sequences)[:2]))
         last_states = []
         for cell, given in zip(
             cells, initial_state if self._stacked else [initial_state], strict=True
         ):
-            states = list(map(tf.convert_to_tensor, cell.checked_states(given, "be given")))
+            states = list(map(ops.convert_to_tensor, cell.checked_states(given, "be given")))
             dropout = cell.dropout_masks(outputs[0], states[0]) if training else [None, None]
-            outputs, states = self._traces.run_cells(
-                [cell],
-                partial(run_sequences, cell),
-                (outputs, states, mask, dropout),
+            run = partial(
+                run_sequences,
+                cell,
                 return_outputs=self.return_sequences or cell is not cells[-1],
-                own_gradient=wants_first_derivative((outputs, states), cell),
+                loop=backend.loop_for((outputs, states), cell, training),
             )
+            states, outputs = in_precision(cell.dtype_policy, run, outputs, states, mask, dropout)
             last_states.append(keras.tree.pack_sequence_as(given, states))
 
         last_output = states[0]
         if mask is not None:
             # A masked step repeats the last output, and before the first there are only zeros.
-            shown = mask if self.zero_output_for_mask else tf.cumsum(tf.cast(mask, tf.int32)) > 0
+            shown = mask if self.zero_output_for_mask else ops.cumsum(mask, 0, "int32") > 0
             last_output = _zero_unless(shown[-1], last_output)
             outputs = _zero_unless(shown, outputs) if self.return_sequences else None
         if self.return_sequences:
-            outputs = tf.transpose(outputs, [1, 0, 2])
-            outputs.set_shape([*sequences.shape[:2], None])
+            outputs = ops.transpose(outputs, [1, 0, 2])
+            outputs = ops.reshape(outputs, (*ops.shape(sequences)[:2], cells[-1].units))
         else:
             outputs = last_output
         return last_output, outputs, last_states if self._stacked else last_states[0]
 
     def _time_major(self, values: Tensor) -> Tensor:
-        values = tf.transpose(values, [1, 0, 2][: values.shape.rank])
-        return tf.reverse(values, [0]) if self.go_backwards else values
+        values = ops.transpose(values, [1, 0, 2][: len(values.shape)])
+        return ops.flip(values, 0) if self.go_backwards else values
 
     def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
         mask = keras.tree.flatten(mask)[0]
@@ -184,7 +180,7 @@ class FastRNN(keras.layers.RNN):
             mask = None
         elif mask is not None and self.go_backwards:
             # The outputs come in the order in which the steps were read.
-            mask = keras.ops.flip(mask, axis=1)
+            mask = ops.flip(mask, axis=1)
         return (
             [mask, *[None] * len(keras.tree.flatten(self.state_size))]
             if self.return_state
@@ -193,4 +189,4 @@ class FastRNN(keras.layers.RNN):
 
 
 def _zero_unless(shown: Tensor, values: Tensor) -> Tensor:
-    return tf.where(shown[..., None], values, tf.zeros([], values.dtype))
+    return ops.where(shown[..., None], values, 0)

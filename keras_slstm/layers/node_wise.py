@@ -3,14 +3,15 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._engine.rows import as_rows
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Shape, Tensor
 from keras_slstm.layers._building import freeze_with, may_be_ragged
 from keras_slstm.layers._dense import call_on_rows
-from keras_slstm.layers._marks import LOGITS, MASK, rearranged
+from keras_slstm.layers._marks import rearranged
 
 
 @serializable
@@ -36,7 +37,7 @@ class NodeWise(keras.layers.Wrapper):
 
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         def batched(rows: Tensor) -> Tensor:
-            if isinstance(inputs, tf.RaggedTensor):
+            if backend.is_ragged(inputs):
                 return inputs.with_values(rows)
             return ops.reshape(rows, (*ops.shape(inputs)[:2], *ops.shape(rows)[1:]))
 
@@ -44,10 +45,10 @@ class NodeWise(keras.layers.Wrapper):
         of_nodes = mask is not None and len(mask.shape) == 2
         # A mask of nodes keeps padding out of statistics, such as batch normalization's.
         if mask is not None and (self.layer.supports_masking or not of_nodes):
-            setattr(rows, MASK, _widened(_as_rows(mask), rows))
-        outputs = rearranged(call_on_rows(self, self.layer, rows), batched, MASK, LOGITS)
-        if of_nodes and (len(inputs.shape) > 3 or getattr(outputs, MASK, None) is None):
-            setattr(outputs, MASK, mask)
+            backend.set_mask(rows, _widened(_as_rows(mask), rows))
+        outputs = rearranged(call_on_rows(self, self.layer, rows), batched, with_mask=True)
+        if of_nodes and (len(inputs.shape) > 3 or backend.mask_of(outputs) is None):
+            backend.set_mask(outputs, mask)
         return outputs
 
     def compute_mask(self, *_: Any) -> None:
@@ -64,10 +65,7 @@ class NodeWise(keras.layers.Wrapper):
 
 def _as_rows(values: Tensor) -> Tensor:
     """A new tensor with a row for each node, on which a mask can be set."""
-    if isinstance(values, tf.RaggedTensor):
-        return tf.identity(values.values)
-    batch, nodes, *rest = ops.shape(values)
-    return ops.reshape(values, (batch * nodes, *rest))
+    return ops.copy(values.values) if backend.is_ragged(values) else as_rows(values)
 
 
 def _widened(mask: Tensor, rows: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
 """The layers that run a tree cell over a batch of trees."""
 
+from functools import partial
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import Loop
 from keras_slstm._engine.downward import run_downward
 from keras_slstm._engine.forest import read_forest
-from keras_slstm._engine.node_batch import NodeBatch
-from keras_slstm._engine.tapes import wants_first_derivative
-from keras_slstm._engine.traces import Traces
+from keras_slstm._engine.precision import in_precision
 from keras_slstm._engine.trial import build_cell, with_rows_apart
 from keras_slstm._engine.upward import run_upward
 from keras_slstm._registry import serializable
@@ -17,7 +18,6 @@ from keras_slstm._typing import Config, Shape, Tensor
 from keras_slstm.cells.base import Cell
 from keras_slstm.cells.lstm import BasicLSTMCell
 from keras_slstm.layers._building import freeze_with
-from keras_slstm.layers._marks import MASK
 from keras_slstm.layers._ragged import require_known_width
 from keras_slstm.layers._tree_layer import TreeLayer
 from keras_slstm.tree_cells.slstm import SLSTMCell
@@ -26,7 +26,7 @@ from keras_slstm.tree_cells.tree_cell import TreeCell, require_tree_cell
 
 @serializable
 class TreeRNN(TreeLayer):
-    """Runs a tree cell over a batch of trees, a level of all the trees at a time.
+    """Runs a tree cell over a batch of trees.
 
     Args:
         cell: A `TreeCell`.
@@ -67,7 +67,6 @@ class TreeRNN(TreeLayer):
         self.direction = direction
         self.down_cell = None if direction == "up" else _downward_cell(cell)
         freeze_with(self, self.cell, self.down_cell)
-        self._traces = Traces()
 
     def build(self, features_shape: Shape) -> None:
         require_known_width("features", features_shape)
@@ -87,47 +86,46 @@ class TreeRNN(TreeLayer):
         if self.direction != "up" and self.down_cell is None:
             raise ValueError("This layer was made with direction='up', and has no downward cell.")
         require_known_width("features", features.shape)
-        if features.shape.rank != 3 or features.shape[2] != self._input_dim:
+        if len(features.shape) != 3 or features.shape[2] != self._input_dim:
             raise ValueError(
                 f"`features` must have the shape [batch, nodes, {self._input_dim}]. "
                 f"Received: {features.shape}"
             )
-        output, states, counts = self._traces.run_cells(
-            [cell for cell in (self.cell, self.down_cell) if cell is not None],
-            self._run,
-            (features, children, num_nodes),
-            return_nodes=self.return_nodes,
-            direction=self.direction,
-            training=bool(training),
-            own_gradient=wants_first_derivative(features, self),
-        )
-        states = states if self.return_state else []
-        output, *states = (keras.ops.cast(x, self.compute_dtype) for x in (output, *states))
-        if self.return_nodes and not isinstance(output, tf.RaggedTensor):
+        if backend.has_dummy_data():
+            shapes = self.compute_output_shape(tuple(features.shape))
+            zeros = partial(ops.zeros, dtype=self.compute_dtype)
+            return tuple(map(zeros, shapes)) if self.return_state else zeros(shapes)
+        if backend.has_symbolic_sizes(features):
+            raise ValueError(
+                "On JAX a tree layer needs fixed sizes. To export the model, save it and load it "
+                "on the TensorFlow back end."
+            )
+        run = partial(self._run, children=children, num_nodes=num_nodes, training=bool(training))
+        results, mask = in_precision(self.cell.dtype_policy, run, features)
+        output, *states = (ops.cast(values, self.compute_dtype) for values in results)
+        if mask is not None:
             # `compute_mask` is not shown the children, so the mask is attached here.
-            setattr(output, MASK, tf.sequence_mask(counts, tf.shape(output)[1]))
+            backend.set_mask(output, mask)
         return (output, *states) if self.return_state else output
 
     def _run(
-        self,
-        features: Tensor,
-        children: Tensor,
-        num_nodes: Tensor | None,
-        *,
-        return_nodes: bool,
-        direction: str,
-        **mode: bool,
-    ) -> tuple[Tensor, list[Tensor], Tensor]:
-        batch = NodeBatch(features, children, num_nodes)
-        forest = read_forest(batch, children, self.cell.arity)
-        rows = tf.cast(batch.rows(), self.cell.compute_dtype)
+        self, features: Tensor, *, children: Tensor, num_nodes: Tensor | None, training: bool
+    ) -> tuple[list[Tensor], Tensor | None]:
+        """The output with any states, and the output's mask."""
+        forest = read_forest(children, num_nodes)
+        rows, places = forest.nodes.flat(features)
+        rows = ops.cast(rows, self.cell.compute_dtype)
         rows = with_rows_apart(self.cell, rows, self._input_dim)
-        nodes, states = run_upward(self.cell, rows, forest, return_nodes, **mode)
-        if self.down_cell is not None and direction != "up":
-            down = run_downward(self.down_cell, nodes, forest, **mode)
-            nodes = down if direction == "down" else tf.concat([nodes, down], axis=1)
-        output = batch.batched(nodes) if return_nodes else states[0]
-        return output, states, batch.counts
+        loop = backend.loop_for(rows, self, training) if self.cell.supports_jit else Loop.PLAIN
+        up = run_upward(self.cell, rows, places, forest, self.return_nodes, training, loop)
+        states = up.root_states if self.return_state else []
+        if not self.return_nodes:
+            return [up.root_states[0], *states], None
+        passes = [] if self.direction == "down" else [up]
+        if self.down_cell is not None and self.direction != "up":
+            passes.append(run_downward(self.down_cell, up, forest, training, loop))
+        output = forest.nodes.batched([(x.outputs, x.places) for x in passes], like=features)
+        return [output, *states], None if backend.is_ragged(output) else forest.nodes.mask(output)
 
     def compute_output_shape(self, features_shape: Shape) -> Any:
         root = (features_shape[0], self.cell.units)

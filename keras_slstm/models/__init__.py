@@ -4,9 +4,9 @@ from keras_slstm.models.feed_forward_language_model import FeedForwardLanguageMo
 from keras_slstm.models.language_model import LanguageModel
 from keras_slstm.models.seq2seq import Seq2Seq
 from keras_slstm.models.sequence_classifier import SequenceClassifier
-from keras_slstm.models.text import build_vocabulary
 from keras_slstm.models.token_objectives import NatsPerToken, SmoothedCrossentropy
 from keras_slstm.models.tree_classifier import TreeClassifier
+from keras_slstm.models.tree_encoder import TreeEncoder
 
 __all__ = [
     "FeedForwardLanguageModel",
@@ -16,5 +16,5 @@ __all__ = [
     "SequenceClassifier",
     "SmoothedCrossentropy",
     "TreeClassifier",
-    "build_vocabulary",
+    "TreeEncoder",
 ]

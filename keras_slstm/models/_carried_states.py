@@ -1,13 +1,15 @@
 """The states that truncated back-propagation hands from one batch to the next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
-from keras_slstm.models._output_tokens import START_ID
+from keras_slstm.text.vocabulary import START_ID
 
 # After the label −1, any token may come.
 _ANY, _NO_STREAM = -1, -2
@@ -22,10 +24,9 @@ class CarriedStates:
     """
 
     def __init__(self, count: int, units: int, dtype: str):
-        self.shape = [count, None, units]
-        self.stored = _for_each_replica(lambda: tf.zeros([count, 0, units], dtype))
+        self.stored = backend.kept(lambda: ops.zeros((count, 0, units), dtype))
         #: For each row, the id with which its stream goes on.
-        self.awaited = _for_each_replica(lambda: tf.zeros([0], tf.int32))
+        self.awaited = backend.kept(lambda: ops.zeros((0,), "int32"))
 
     @staticmethod
     def current() -> "Carrying | None":
@@ -40,7 +41,8 @@ class CarriedStates:
             _in_use.reset(token)
 
     def reset(self) -> None:
-        self.awaited.assign(tf.zeros([0], tf.int32))
+        rows = self.awaited.read().shape[0] if backend.has_static_shapes else 0
+        self.awaited.assign(ops.full((rows,), _NO_STREAM, "int32"))
 
 
 class Carrying:
@@ -51,33 +53,22 @@ class Carrying:
 
     def read(self, first_ids: Tensor) -> list[Tensor]:
         """The stored states for rows that go on with their streams, and zeros for the others."""
-        shape, rows = self._states.shape, tf.size(first_ids)
-        stored = tf.ensure_shape(tf.convert_to_tensor(self._states.stored), shape)
-        awaited = tf.ensure_shape(tf.convert_to_tensor(self._states.awaited), [None])
+        rows, stored = ops.shape(first_ids)[0], self._states.stored.read()
+        awaited = self._states.awaited.read()
         # States left by a batch of another size belong to other streams.
-        same_size = tf.equal(rows, tf.size(awaited))
-        awaited = tf.pad(awaited, [[0, rows]])[:rows]
-        starts = tf.equal(first_ids, START_ID)
-        goes_on = same_size & ~starts & (tf.equal(awaited, first_ids) | tf.equal(awaited, _ANY))
+        same_size = ops.equal(rows, ops.shape(awaited)[0])
+        awaited = ops.pad(awaited, [[0, rows]])[:rows]
+        starts = ops.equal(first_ids, START_ID)
+        goes_on = same_size & ~starts & (ops.equal(awaited, first_ids) | ops.equal(awaited, _ANY))
         self._in_stream = starts | goes_on
-        resized = tf.pad(stored, [[0, 0], [0, rows], [0, 0]])[:, :rows]
-        states = tf.where(goes_on[:, None], resized, tf.zeros([], stored.dtype))
-        return tf.unstack(tf.ensure_shape(states, shape))
+        resized = ops.pad(stored, [[0, 0], [0, rows], [0, 0]])[:, :rows]
+        states = ops.where(goes_on[:, None], resized, 0)
+        return list(ops.unstack(ops.reshape(states, (stored.shape[0], rows, stored.shape[2]))))
 
     def write(self, states: list[Tensor]) -> None:
         labels = self._labels
-        are_ids = isinstance(labels, tf.Tensor) and labels.shape.rank == 2
-        last = tf.cast(labels[:, -1], tf.int32) if are_ids else _ANY
-        self._states.awaited.assign(tf.where(self._in_stream, last, _NO_STREAM))
-        self._states.stored.assign(tf.stop_gradient(tf.stack(states)))
-
-
-def _for_each_replica(start: Callable[[], Tensor]) -> tf.Variable:
-    return tf.Variable(
-        start,
-        trainable=False,
-        # Given a rank, the graph optimizer takes the old batch size to equal the new one.
-        shape=tf.TensorShape(None),
-        synchronization=tf.VariableSynchronization.ON_READ,
-        aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
-    )
+        are_ids = ops.is_tensor(labels) or isinstance(labels, np.ndarray)
+        are_ids = are_ids and not backend.is_ragged(labels) and len(labels.shape) == 2
+        last = ops.cast(labels[:, -1], "int32") if are_ids else _ANY
+        self._states.awaited.assign(ops.cast(ops.where(self._in_stream, last, _NO_STREAM), "int32"))
+        self._states.stored.assign(ops.stop_gradient(ops.stack(states)))

@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from keras_slstm.datasets.labels import UNLABELLED
 
 
 def class_ids(labels: Any, num_classes: int, class_names: Sequence[str] | None) -> np.ndarray:
     """A label is a class id, one of `class_names`, or `None` or −1 for no label."""
-    labels = list(labels.numpy() if tf.is_tensor(labels) else labels)
+    labels = list(ops.convert_to_numpy(labels) if ops.is_tensor(labels) else labels)
     labels = [label.decode() if isinstance(label, bytes) else label for label in labels]
     given = {label for label in labels if isinstance(label, numbers.Real | np.bool_)}
     known = _ids_of_numbers(given, num_classes, class_names or ())

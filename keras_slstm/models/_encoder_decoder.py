@@ -5,17 +5,18 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._engine.rows import as_rows, take, within
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
 from keras_slstm.layers._dense import call_on_rows
-from keras_slstm.models._attention import attend, product_for_new_shapes
-from keras_slstm.models._network import Network
-from keras_slstm.models._output_tokens import START_ID, OutputTokens, ScaledEmbedding
+from keras_slstm.models._attention import attend, usual_product
+from keras_slstm.models._network import Network, with_a_column
+from keras_slstm.models._output_tokens import OutputTokens, ScaledEmbedding
 from keras_slstm.models._recurrent import Encoder, built_dense, built_rnn, run_rnn, step_rnn
-from keras_slstm.models.text import padded
-from keras_slstm.models.token_embedding import EMPTY_ID
+from keras_slstm.text.vocabulary import EMPTY_ID, START_ID, Vocabulary
 
 
 class Memory(NamedTuple):
@@ -67,35 +68,38 @@ class EncoderDecoder(Network):
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         target = inputs["target"]
         outputs, _ = self.teacher_forced(inputs["source"], target, training)
-        if not isinstance(target, tf.RaggedTensor):
+        if not backend.is_ragged(target):
             return self._logits(outputs, training)
         # The output layer is the largest, so padding is dropped before it.
         lengths = target.row_lengths() + 1
-        rows = tf.gather_nd(outputs, tf.where(tf.sequence_mask(lengths, tf.shape(outputs)[1])))
-        logits = self._logits(rows, training)
-        return tf.RaggedTensor.from_row_lengths(logits, lengths, validate=False)
+        real = within(ops.cast(lengths, "int32"), ops.shape(outputs)[1])
+        rows = take(as_rows(outputs), backend.true_places(as_rows(real), None))
+        return target.from_row_lengths(self._logits(rows, training), lengths, validate=False)
+
+    def vocabularies(self) -> list[Vocabulary]:
+        return [self.source_words.ids, self.words.ids]
 
     def compute_output_spec(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         shape = (inputs["target"].shape[0], None, self.words.size)
         return keras.KerasTensor(shape, self.variable_dtype)
 
     def encode(self, source: Tensor, training: bool = False) -> tuple[Memory, list[list[Tensor]]]:
-        """The memory of ragged or padded source tokens, and each decoder layer's first states."""
-        ids = self.source_words.ids(padded(source))
-        real = tf.not_equal(ids, EMPTY_ID)
+        """The memory of ragged or padded source ids, and each decoder layer's first states."""
+        ids = with_a_column(source)
+        real = ops.not_equal(ids, EMPTY_ID)
         embedded = self.source_words.embed(ids, training)
         outputs, last = self.encoder(embedded, real, training=training)
         # With the words themselves in the memory, attention pays off from the first steps.
-        values = tf.concat([outputs, embedded], axis=2)
+        values = ops.concatenate([outputs, embedded], axis=2)
         states = [
-            tf.split(bridge(tf.concat(own, axis=1)), self.num_states, axis=1)
+            list(ops.split(bridge(ops.concatenate(own, axis=1)), self.num_states, axis=1))
             for bridge, own in zip(self.bridges, last, strict=True)
         ]
         # On rows, since a batched product would keep a kernel for each new shape.
-        rows = tf.reshape(values, [-1, values.shape[2]])
-        shape = [*tf.unstack(tf.shape(ids)), self.units]
+        rows = as_rows(values)
+        shape = (*ops.shape(ids), self.units)
         # Unscaled scores grow until every step attends to one token, and then stop learning.
-        keys = [tf.reshape(layer(rows), shape) * self.units**-0.5 for layer in self.key_layers]
+        keys = [ops.reshape(layer(rows), shape) * self.units**-0.5 for layer in self.key_layers]
         return Memory(values, keys, real), states
 
     def teacher_forced(
@@ -103,14 +107,14 @@ class EncoderDecoder(Network):
     ) -> tuple[Tensor, Tensor | None]:
         """The top layer's outputs and attention, after the start and after each target token."""
         memory, states = self.encode(source, training)
-        tokens = target.to_tensor() if isinstance(target, tf.RaggedTensor) else target
-        ids = tf.pad(self.words.ids(tokens), [[0, 0], [1, 0]], constant_values=START_ID)
+        ids = target.to_tensor() if backend.is_ragged(target) else target
+        ids = ops.pad(ids, [[0, 0], [1, 0]], constant_values=START_ID)
         x = self.words.embed(ids, training)
         for index, rnn in enumerate(self.rnns):
             x = self.dropout(x, training=training)
             # Padding comes last, so it needs no mask.
             x, _ = run_rnn(rnn, x, states[index], None, training)
-            x, weights = self._attended(x, memory, index, product_for_new_shapes)
+            x, weights = self._attended(x, memory, index, backend.batched_product)
         return x, weights
 
     def step(self, memory: Memory, beams: Tensor, ids: Tensor, states: list) -> tuple[Tensor, list]:
@@ -118,9 +122,9 @@ class EncoderDecoder(Network):
         x, following = self.words.embed(ids), []
         for index, rnn in enumerate(self.rnns):
             x, own = step_rnn(rnn, x, states[index])
-            by_row = tf.reshape(x, [tf.shape(memory.real)[0], beams, self.units])
-            x, _ = self._attended(by_row, memory, index, tf.matmul)
-            x = tf.reshape(x, [-1, x.shape[2]])
+            by_row = ops.reshape(x, [ops.shape(memory.real)[0], beams, self.units])
+            x, _ = self._attended(by_row, memory, index, usual_product)
+            x = ops.reshape(x, [-1, x.shape[2]])
             following.append(own)
         return self._logits(x, training=False), following
 
@@ -133,7 +137,7 @@ class EncoderDecoder(Network):
         context, weights = attend(
             queries, memory.keys[layer], memory.values, memory.real, self.variable_dtype, product
         )
-        return tf.concat([queries, context], axis=2), weights
+        return ops.concatenate([queries, context], axis=2), weights
 
     def _logits(self, outputs: Tensor, training: bool) -> Tensor:
         features = call_on_rows(self, self.readout, self.dropout(outputs, training=training))

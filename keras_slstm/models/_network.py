@@ -4,9 +4,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import keras
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._typing import Tensor
 from keras_slstm.models._from_options import FromOptions
 from keras_slstm.models._parts import build_weightless_parts
+from keras_slstm.text.vocabulary import Vocabulary
 
 NETWORK = "network"
 
@@ -25,3 +29,15 @@ class Network(FromOptions, keras.Layer):
     def make_parts(self, options: SimpleNamespace) -> None:
         """Makes and builds the sub-layers. Their order is that of an optimizer's saved state."""
         raise NotImplementedError
+
+    def vocabularies(self) -> list[Vocabulary]:
+        """That of each input."""
+        raise NotImplementedError
+
+
+def with_a_column(ids: Tensor) -> Tensor:
+    """Ragged or padded ids as a dense tensor with at least one column, filled with `EMPTY_ID`."""
+    dense = ids.to_tensor() if backend.is_ragged(ids) else ids
+    if dense.shape[1]:
+        return dense
+    return ops.pad(dense, [[0, 0], [0, ops.maximum(1 - ops.shape(dense)[1], 0)]])

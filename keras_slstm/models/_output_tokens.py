@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Shape, Tensor
-from keras_slstm.cells.base import plus_bias
-from keras_slstm.models.token_embedding import EMPTY_ID, UNKNOWN_ID, UNKNOWN_TOKEN, TokenEmbedding
-
-# With a space inside, neither can come of splitting a text.
-START_TOKEN, END_TOKEN = "[TEXT START]", "[TEXT END]"
-START_ID, END_ID = UNKNOWN_ID + 1, UNKNOWN_ID + 2
-NEVER_WRITTEN = (EMPTY_ID, UNKNOWN_ID, START_ID)
+from keras_slstm.layers._dense import plus_bias
+from keras_slstm.models.token_embedding import TokenEmbedding
+from keras_slstm.text.vocabulary import END_ID, END_TOKEN, START_TOKEN
 
 
 class ScaledEmbedding(TokenEmbedding):
@@ -35,11 +32,7 @@ class OutputTokens(ScaledEmbedding):
     ):
         super().__init__([START_TOKEN, END_TOKEN, *vocabulary], dim, **kwargs)
         self.feature_dim, self.tied = feature_dim, tied
-        self.size = self.lookup.vocabulary_size()
-
-    @property
-    def by_id(self) -> tuple[str, ...]:
-        return ("", UNKNOWN_TOKEN, *self.vocabulary)
+        self.size = len(self.ids)
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
@@ -50,13 +43,8 @@ class OutputTokens(ScaledEmbedding):
 
     def logits(self, features: Tensor) -> Tensor:
         """Logits in the precision of the weights, however low that of the product."""
-        kernel = tf.cast((self.embeddings if self.tied else self.kernel).value, features.dtype)
-        rows = tf.reshape(features, [-1, self.feature_dim])
-        scores = tf.cast(tf.matmul(rows, kernel, transpose_b=True), self.variable_dtype)
+        kernel = ops.cast((self.embeddings if self.tied else self.kernel).value, features.dtype)
+        rows = ops.reshape(features, [-1, self.feature_dim])
+        scores = ops.cast(backend.product_with_rows(rows, kernel), self.variable_dtype)
         scores = plus_bias(scores, self.bias.value)
-        leading = tf.unstack(tf.shape(features))[:-1]
-        return tf.reshape(scores, [*leading, self.size])
-
-    def tokens(self, ids: Tensor) -> Tensor:
-        """The token of each of dense or ragged ids."""
-        return tf.gather(tf.constant(self.by_id), ids)
+        return ops.reshape(scores, (*ops.shape(features)[:-1], self.size))

@@ -33,7 +33,7 @@ def parts_of(owner: keras.Layer, path: str = "") -> Iterator[tuple[str, keras.La
 def build_weightless_parts(owner: keras.Layer) -> None:
     """A layer such as `Dropout` builds at its first call, and Keras cannot quantize before."""
     for _, part, _ in parts_of(owner):
-        if type(part) in (keras.layers.Dropout, keras.layers.Identity, keras.layers.StringLookup):
+        if type(part) in (keras.layers.Dropout, keras.layers.Identity):
             part.built = True
 
 

@@ -1,49 +1,62 @@
-"""Lists and NumPy arrays as the tensors that a model declares. Keras refuses strings in either."""
+"""Lists and arrays, as the NumPy arrays and `Ragged`s that a model's inputs call for."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._typing import Tensor
-from keras_slstm.models.text import text_tensor
+from keras_slstm._typing import Shape, Tensor
+from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.text.splitting import text_list
+
+
+@dataclass(frozen=True)
+class Field:
+    """One of a model's inputs, as its users give it."""
+
+    name: str
+    dtype: str
+    shape: Shape
+    ragged: bool = False
+
+    def declared(self) -> Tensor:
+        return keras.Input(self.shape, dtype=self.dtype, ragged=self.ragged, name=self.name)
 
 
 def is_plain(values: Any) -> bool:
     """Whether these are Python's or NumPy's own values, and not tensors or a source of batches."""
     if isinstance(values, list | tuple):
-        return not any(map(_is_tensor, values))
-    return hasattr(values, "__array__") and not _is_tensor(values)
+        return not any(map(is_tensor, values))
+    return hasattr(values, "__array__") and not is_tensor(values)
 
 
-def _is_tensor(value: Any) -> bool:
-    return tf.is_tensor(value) or keras.backend.is_keras_tensor(value)
+def is_tensor(value: Any) -> bool:
+    return ops.is_tensor(value) or keras.backend.is_keras_tensor(value)
 
 
-def as_inputs(values: Any, declared: Any) -> Any:
-    if isinstance(declared, dict):
+def as_inputs(values: Any, fields: Any) -> Any:
+    if isinstance(fields, dict):
         if not isinstance(values, dict):
             return values
-        return {name: as_inputs(value, declared.get(name)) for name, value in values.items()}
-    if declared is None or not is_plain(values):
+        return {name: as_inputs(value, fields.get(name)) for name, value in values.items()}
+    if fields is None or not is_plain(values) or isinstance(values, Ragged):
         return values
-    if declared.dtype != "string":
-        return as_rows(values, declared.dtype, declared.shape)
-    if len(declared.shape) == 1:
-        return text_tensor(np.ravel(values) if np.shape(values[:1]) == (1, 1) else values)
+    is_listed = isinstance(values, list | tuple)
+    if fields.dtype != "string":
+        rank = fields.shape.count(None)
+        return Ragged.from_lists(values, fields.dtype, rank) if is_listed else np.asarray(values)
+    if not is_listed and np.ndim(values) > 1 and np.asarray(values).dtype.kind == "i":
+        return np.asarray(values)
+    if not fields.shape:
+        texts = np.ravel(values) if np.shape(values[:1]) == (1, 1) else values
+        return np.array(text_list(texts), object)
     if any(isinstance(row, str | bytes) for row in values):
-        raise TypeError(f'"{declared.name}" takes a list of tokens for each row, not a whole text.')
-    tokens = text_tensor([token for row in values for token in row], declared.name)
-    rows = tf.RaggedTensor.from_row_lengths(tokens, [len(row) for row in values])
-    return rows if declared.ragged and isinstance(values, list | tuple) else rows.to_tensor()
-
-
-def as_rows(values: Any, dtype: str, shape: tuple) -> Tensor:
-    """A tensor. One made of lists is ragged where `shape` is open."""
-    if not isinstance(values, list | tuple):
-        return tf.convert_to_tensor(np.asarray(values))
-    return tf.ragged.constant(values, dtype, ragged_rank=shape[1:].count(None))
+        raise TypeError(f'"{fields.name}" takes a list of tokens for each row, not a whole text.')
+    tokens = np.array(text_list([token for row in values for token in row], fields.name), object)
+    rows = Ragged.from_lengths(tokens, [len(row) for row in values])
+    return rows if fields.ragged and is_listed else rows.padded("")
 
 
 def as_weights(weights: Any) -> Any:

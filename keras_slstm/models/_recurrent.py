@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
@@ -38,7 +38,9 @@ def run_rnn(
 ) -> tuple[Tensor, list[Tensor]]:
     """The outputs, in the order of `x` and with no Keras mask on them, and the last states."""
     outputs, *states = rnn(x, initial_state=states, mask=mask, training=training)
-    return tf.reverse(outputs, [1]) if rnn.go_backwards else tf.identity(outputs), states
+    return ops.flip(outputs, 1) if rnn.go_backwards else ops.reshape(
+        outputs, ops.shape(outputs)
+    ), states
 
 
 def step_rnn(rnn: FastRNN, x: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
@@ -75,6 +77,8 @@ class Encoder(keras.Layer):
             outputs, states = zip(
                 *(run_rnn(rnn, x, None, real, training) for rnn in rnns), strict=True
             )
-            x = tf.concat(outputs, axis=2)
-            last_states.append([tf.concat(sides, axis=1) for sides in zip(*states, strict=True)])
+            x = ops.concatenate(outputs, axis=2)
+            last_states.append(
+                [ops.concatenate(sides, axis=1) for sides in zip(*states, strict=True)]
+            )
         return x, last_states

@@ -5,19 +5,19 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_slstm._engine.rows import take_rows
-from keras_slstm._registry import serializable
+from keras_slstm._backend import backend
+from keras_slstm._engine.rows import count_each, count_rows, take
 from keras_slstm._typing import Shape, Tensor
-from keras_slstm.models._from_options import FromOptions, arguments, without_values
-from keras_slstm.models.token_embedding import UNKNOWN_ID, TokenEmbedding
+from keras_slstm.models.token_embedding import TokenEmbedding
 from keras_slstm.pretrained import WordVectors
 from keras_slstm.pretrained.penn import escaped
+from keras_slstm.text.tree_words import TreeWords
+from keras_slstm.text.vocabulary import ID_OUT_OF_RANGE
 
 
-@serializable
-class WordReader(FromOptions, keras.Layer):
+class WordReader(keras.Layer):
     """A vector for each of some words: the trained one, then any pretrained one beside it."""
 
     def __init__(
@@ -28,11 +28,8 @@ class WordReader(FromOptions, keras.Layer):
         subword_buckets: int,
         vectors: WordVectors | None,
         dtype: Any = None,
-        name: str = "words",
-        trainable: bool = True,
     ):
-        options = arguments(locals())
-        super().__init__(dtype=dtype, name=name)
+        super().__init__(dtype=dtype, name="words")
         dtype = self.dtype_policy.name
         self.trained = TokenEmbedding(vocabulary, dim, word_dropout, dtype=dtype, name="trained")
         self.subwords = (
@@ -42,19 +39,38 @@ class WordReader(FromOptions, keras.Layer):
         self.trained.build((None,))
         if self.subwords is not None:
             self.subwords.build((None,))
-        options.vocabulary, options.vectors = self.trained.vocabulary, without_values(vectors)
-        options.dtype = dtype
-        self._options, self.trainable = options, trainable
+        known = None if self.pretrained is None else self.pretrained.ids
+        self.words = TreeWords(self.trained.ids, known, subword_buckets)
+        self.width = dim + (0 if self.pretrained is None else self.pretrained.dim)
+        if backend.has_ragged:
+            from keras_slstm.tensorflow.strings import TreeWordIds
 
-    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
-        x = self.trained(tokens, training=training)
+            self.in_graph = TreeWordIds(self.words)
+        self.built = True
+
+    def ids_of(self, tokens: Tensor) -> dict[str, Tensor]:
+        """What `TreeWords` would give, for a flat tensor of strings or of the vocabulary's ids."""
+        if keras.backend.standardize_dtype(tokens.dtype) == "string":
+            return self.in_graph(tokens)
         if self.subwords is not None:
-            x += self.subwords(tokens)
-        return x if self.pretrained is None else tf.concat([x, self.pretrained(tokens)], axis=1)
+            raise ValueError("With `subword_buckets`, the tokens must be strings, and not ids.")
+        size = len(self.words.trained)
+        faults = (tokens < 0) | (tokens >= size)
+        ids = ops.cast(tokens, "int32")
+        found = {"ids": backend.checked(ids, faults, ID_OUT_OF_RANGE, lambda i: [tokens[i], size])}
+        if self.pretrained is not None:
+            table = self.words(self.words.trained.by_id)["pretrained"]
+            found["pretrained"] = take(ops.convert_to_tensor(table), found["ids"])
+        return found
 
-    def compute_output_spec(self, tokens: Tensor, training: bool = False) -> Tensor:
-        width = self.trained.dim + (0 if self.pretrained is None else self.pretrained.dim)
-        return keras.KerasTensor((*tokens.shape, width), self.compute_dtype)
+    def call(self, words: Any, training: bool = False) -> Tensor:
+        words = words if isinstance(words, dict) else self.ids_of(words)
+        x = self.trained(words["ids"], training=training)
+        if self.subwords is not None:
+            x = x + self.subwords(words["places"], words["groups"], words["owners"])
+        if self.pretrained is None:
+            return x
+        return ops.concatenate([x, self.pretrained(words["pretrained"])], axis=1)
 
 
 class FrozenVectors(TokenEmbedding):
@@ -84,10 +100,6 @@ class FrozenVectors(TokenEmbedding):
         self.embeddings.assign(table)
         self.built = True
 
-    def ids(self, tokens: Tensor) -> Tensor:
-        exact, lower = super().ids(tokens), super().ids(tf.strings.lower(tokens, "utf-8"))
-        return tf.where(tf.equal(exact, UNKNOWN_ID), lower, exact)
-
 
 class SubwordEmbedding(keras.Layer):
     """The mean of trained vectors for a word's lower-cased letter groups, hashed into buckets."""
@@ -100,14 +112,8 @@ class SubwordEmbedding(keras.Layer):
         shape = (self.buckets, self.dim)
         self.embeddings = self.add_weight(shape, "uniform", name="embeddings", autocast=False)
 
-    def call(self, tokens: Tensor) -> Tensor:
-        words, positions = tf.unique(tokens)
-        marked = tf.strings.join(["<", tf.strings.lower(words, "utf-8"), ">"])
-        groups = tf.strings.ngrams(tf.strings.bytes_split(marked), (3, 4, 5), separator="")
-        buckets = tf.strings.to_hash_bucket_fast(groups.values, self.buckets)
-        rows = tf.gather(self.embeddings.value, buckets)
-        means = tf.math.unsorted_segment_mean(rows, groups.value_rowids(), tf.size(words))
-        return tf.cast(take_rows(means, positions), self.compute_dtype)
-
-    def compute_output_spec(self, tokens: Tensor) -> Tensor:
-        return keras.KerasTensor((*tokens.shape, self.dim), self.compute_dtype)
+    def call(self, places: Tensor, groups: Tensor, owners: Tensor) -> Tensor:
+        rows, words = backend.look_up(self.embeddings, groups), count_rows(places) + 1
+        sizes = ops.cast(ops.maximum(count_each(owners, words), 1), rows.dtype)
+        means = backend.segment_sum(rows, owners, words) / sizes[:, None]
+        return ops.cast(take(means, places), self.compute_dtype)

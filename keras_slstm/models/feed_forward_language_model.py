@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
+from keras_slstm._arguments import require_whole
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
-from keras_slstm.models._arguments import require_whole
 from keras_slstm.models._batching import batched_dataset
 from keras_slstm.models._from_options import arguments
-from keras_slstm.models._output_tokens import START_ID
 from keras_slstm.models._recurrent import built_dense
 from keras_slstm.models.next_token_model import NextTokenModel, NextTokenNetwork
-from keras_slstm.models.text import Split, checked_vocabulary
-from keras_slstm.models.token_embedding import EMPTY_ID
+from keras_slstm.text.splitting import Split, checked_vocabulary
+from keras_slstm.text.vocabulary import EMPTY_ID, START_ID
 
 
 @serializable
@@ -63,7 +63,7 @@ class FeedForwardLanguageModel(NextTokenModel):
         batch_size: int = 32,
         shuffle: bool = True,
         seed: int | None = None,
-    ) -> tf.data.Dataset:
+    ) -> Any:
         """Batches of `(tokens, next ids)` in which every token of `text` is predicted once.
 
         A row predicts `sequence_length` tokens. It starts with `context − 1` more, labelled −1,
@@ -73,16 +73,15 @@ class FeedForwardLanguageModel(NextTokenModel):
         ids, lead = self._ids_of(text), self.context - 1
         rows = -(-len(ids) // sequence_length)
         margins = [[lead, rows * sequence_length - len(ids)]]
-        labels = tf.pad(ids, margins, constant_values=-1)
-        previous = tf.pad(tf.concat([[START_ID], ids[:-1]], 0), margins, constant_values=EMPTY_ID)
+        labels = np.pad(ids, margins, constant_values=-1)
+        previous = np.pad(np.append(START_ID, ids[:-1]), margins, constant_values=EMPTY_ID)
+        tokens, columns = self._network.words.ids.by_id, np.arange(lead + sequence_length)
 
-        def gather(rows: Tensor) -> tuple[Tensor, Tensor]:
-            columns = tf.range(lead + sequence_length, dtype=tf.int64)
+        def gather(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             places = rows[:, None] * sequence_length + columns
-            tokens = self._network.words.tokens(tf.gather(previous, places))
-            return tokens, tf.where(columns < lead, -1, tf.gather(labels, places))
+            return tokens[previous[places]], np.where(columns < lead, -1, labels[places])
 
-        return batched_dataset(gather, tf.fill([rows], sequence_length), batch_size, shuffle, seed)
+        return batched_dataset(gather, np.full(rows, sequence_length), batch_size, shuffle, seed)
 
 
 @serializable_as("FeedForwardNetwork")
@@ -95,26 +94,26 @@ class _Network(NextTokenNetwork):
         self.hidden = built_dense(window, options.units, activation="tanh", dtype=self.dtype_policy)
         self.words.build((None, None))
 
-    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
-        vectors = self._vectors(self.words.ids(tokens), training)
-        steps = tf.shape(vectors)[1]
-        vectors = tf.pad(vectors, [[0, 0], [self.context - 1, 0], [0, 0]])
+    def call(self, ids: Tensor, training: bool = False) -> Tensor:
+        vectors = self._vectors(ids, training)
+        steps = ops.shape(vectors)[1]
+        vectors = ops.pad(vectors, [[0, 0], [self.context - 1, 0], [0, 0]])
         shifted = [vectors[:, start : start + steps] for start in range(self.context)]
-        return self._logits(tf.concat(shifted, axis=2), training)
+        return self._logits(ops.concatenate(shifted, axis=2), training)
 
     def states_after(self, ids: Tensor) -> Tensor:
-        ids = tf.pad(ids, [[0, 0], [self.context, 0]], constant_values=EMPTY_ID)
-        return tf.ensure_shape(ids[:, -self.context :], [None, self.context])
+        ids = ops.pad(ids, [[0, 0], [self.context, 0]], constant_values=EMPTY_ID)
+        return ops.reshape(ids[:, -self.context :], (-1, self.context))
 
     def step(self, ids: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        window = tf.concat([states[:, 1:], ids[:, None]], axis=1)
-        x = tf.reshape(self._vectors(window, False), [-1, self.context * self.words.dim])
+        window = ops.concatenate([states[:, 1:], ids[:, None]], axis=1)
+        x = ops.reshape(self._vectors(window, False), [-1, self.context * self.words.dim])
         return self._logits(x, False), window
 
     def _vectors(self, ids: Tensor, training: bool) -> Tensor:
         vectors = self.words.embed(ids, training)
-        return vectors * tf.cast(tf.not_equal(ids, EMPTY_ID), vectors.dtype)[..., None]
+        return vectors * ops.cast(ops.not_equal(ids, EMPTY_ID), vectors.dtype)[..., None]
 
     def _logits(self, x: Tensor, training: bool) -> Tensor:
         hidden = self.dropout(self.hidden(x), training=training)
-        return self.words.logits(tf.concat([x, hidden], axis=-1))
+        return self.words.logits(ops.concatenate([x, hidden], axis=-1))

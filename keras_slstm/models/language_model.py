@@ -5,21 +5,23 @@ from types import SimpleNamespace
 from typing import Any
 
 import keras
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
+from keras_slstm._arguments import require_whole
 from keras_slstm._registry import serializable, serializable_as
-from keras_slstm._typing import Config, Tensor
+from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
-from keras_slstm.models._arguments import require_whole
-from keras_slstm.models._batching import mapped
+from keras_slstm.datasets.batches import Order, as_dataset
+from keras_slstm.datasets.labels import UNLABELLED
+from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.models._carried_states import CarriedStates
 from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._from_options import arguments
-from keras_slstm.models._output_tokens import START_ID
 from keras_slstm.models._recurrent import built_dense, built_rnn, run_rnn, step_rnn
 from keras_slstm.models.next_token_model import NextTokenModel, NextTokenNetwork
-from keras_slstm.models.text import Split, checked_vocabulary
-from keras_slstm.models.token_embedding import EMPTY_ID
+from keras_slstm.text.splitting import Split, checked_vocabulary
+from keras_slstm.text.vocabulary import EMPTY_ID, START_ID
 
 
 @serializable
@@ -76,9 +78,7 @@ class LanguageModel(NextTokenModel):
             for _ in range(2)
         )
 
-    def make_dataset(
-        self, text: str, sequence_length: int = 64, batch_size: int = 32
-    ) -> tf.data.Dataset:
+    def make_dataset(self, text: str, sequence_length: int = 64, batch_size: int = 32) -> Any:
         """Batches of `(tokens, next ids)` in which every token of `text` is predicted once.
 
         The text is cut into `batch_size` streams, and each batch holds the next `sequence_length`
@@ -87,30 +87,35 @@ class LanguageModel(NextTokenModel):
         require_whole(1, sequence_length=sequence_length, batch_size=batch_size)
         ids = self._ids_of(text)
         rows = min(batch_size, len(ids))
-        splits = tf.range(rows + 1, dtype=tf.int64) * len(ids) // rows
-        labels = tf.RaggedTensor.from_row_splits(ids, splits).to_tensor(-1)
-        previous = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
-        previous = tf.where(labels < 0, EMPTY_ID, previous)
+        labels = Ragged(ids, np.arange(rows + 1) * len(ids) // rows).padded(UNLABELLED)
+        previous = np.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
+        previous[labels < 0] = EMPTY_ID
+        tokens = self._network.words.ids.by_id
 
-        def window(start: Tensor) -> tuple[Tensor, Tensor]:
-            columns = slice(start, start + sequence_length)
-            batch = self._network.words.tokens(previous[:, columns]), labels[:, columns]
-            return tf.nest.map_structure(lambda part: tf.ensure_shape(part, [rows, None]), batch)
+        def window(index: np.ndarray) -> tuple[Ragged, ...]:
+            columns = slice(index[0] * sequence_length, (index[0] + 1) * sequence_length)
+            parts = tokens[previous[:, columns]], labels[:, columns]
+            return tuple(Ragged.from_padded(x, np.full(rows, x.shape[1])) for x in parts)
 
-        return mapped(tf.data.Dataset.range(0, labels.shape[1], sequence_length), window)
+        order = Order(-(-labels.shape[1] // sequence_length), batch_size=1)
+        return as_dataset(window, order, lambda batch: tuple(x.padded(0) for x in batch))
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""
         self._test_states.reset()
         return super().evaluate(*args, **kwargs)
 
-    def train_step(self, data: Any) -> Config:
-        with self._training_states.in_use(keras.utils.unpack_x_y_sample_weight(data)[1]):
-            return super().train_step(data)
+    def train_step(self, *arguments: Any) -> Any:
+        with self._training_states.in_use(keras.utils.unpack_x_y_sample_weight(arguments[-1])[1]):
+            return super().train_step(*arguments)
 
-    def test_step(self, data: Any) -> Config:
-        with self._test_states.in_use(keras.utils.unpack_x_y_sample_weight(data)[1]):
-            return super().test_step(data)
+    def test_step(self, *arguments: Any) -> Any:
+        with self._test_states.in_use(keras.utils.unpack_x_y_sample_weight(arguments[-1])[1]):
+            return super().test_step(*arguments)
+
+    def _kept(self) -> list[Any]:
+        both = self._training_states, self._test_states
+        return [kept for states in both for kept in (states.stored, states.awaited)]
 
 
 @serializable_as("RecurrentNetwork")
@@ -132,8 +137,8 @@ class _Network(NextTokenNetwork):
         )
         words.build((None, None))
 
-    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
-        ids, carried = self.words.ids(tokens), CarriedStates.current()
+    def call(self, ids: Tensor, training: bool = False) -> Tensor:
+        carried = CarriedStates.current()
         states = None if carried is None else carried.read(ids[:, 0])
         outputs, states = self._read(ids, states, training)
         if carried is not None:
@@ -144,7 +149,7 @@ class _Network(NextTokenNetwork):
         return self._read(ids, None, training=False)[1]
 
     def _read(self, ids: Tensor, states: list | None, training: bool) -> tuple[Tensor, list]:
-        x, real, last = self.words.embed(ids, training), tf.not_equal(ids, EMPTY_ID), []
+        x, real, last = self.words.embed(ids, training), ops.not_equal(ids, EMPTY_ID), []
         for index, rnn in enumerate(self.rnns):
             x, own = run_rnn(rnn, x, states and self._of_layer(states, index), real, training)
             x = self.dropout(x, training=training)

@@ -1,29 +1,31 @@
 """What the two language models share: reading a text, and writing one."""
 
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any, overload
 
 import keras
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
+from keras_slstm._arguments import require_not_negative, require_whole
 from keras_slstm._engine.rows import padded_in_front
 from keras_slstm._typing import Tensor
 from keras_slstm.decoding import sample
-from keras_slstm.models._arguments import require_not_negative, require_whole
 from keras_slstm.models._network import Network
-from keras_slstm.models._output_tokens import END_ID, NEVER_WRITTEN, START_ID, OutputTokens
-from keras_slstm.models.text import SEPARATORS, decoded, joined, split_texts, text_tensor
+from keras_slstm.models._output_tokens import OutputTokens
+from keras_slstm.models._plain_data import Field
+from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models.text_model import TextModel
-from keras_slstm.models.token_embedding import EMPTY_ID
 from keras_slstm.models.token_objectives import token_metrics
+from keras_slstm.text.splitting import SEPARATORS, text_list
+from keras_slstm.text.vocabulary import EMPTY_ID, END_ID, NEVER_WRITTEN, START_ID, Vocabulary
 
 _MAX_SEED = 2**31 - 1
 
 
 class NextTokenNetwork(Network):
-    """Scores the token after each of `[batch, steps]` tokens."""
+    """Scores the token after each of `[batch, steps]` ids."""
 
     def make_words(self, options: SimpleNamespace, feature_dim: int, tied: bool) -> None:
         self.words = OutputTokens(
@@ -36,6 +38,9 @@ class NextTokenNetwork(Network):
         )
         self.dropout = keras.layers.Dropout(options.dropout, dtype=self.dtype_policy)
 
+    def vocabularies(self) -> list[Vocabulary]:
+        return [self.words.ids]
+
     def states_after(self, ids: Tensor) -> Any:
         """What the network remembers of `[batch, steps]` ids that are padded on the left."""
         raise NotImplementedError
@@ -44,29 +49,30 @@ class NextTokenNetwork(Network):
         """The logits and the states after one more id for each row."""
         raise NotImplementedError
 
-    def compute_output_spec(self, tokens: Tensor, training: bool = False) -> Tensor:
-        return keras.KerasTensor((*tokens.shape, self.words.size), self.variable_dtype)
+    def compute_output_spec(self, ids: Tensor, training: bool = False) -> Tensor:
+        return keras.KerasTensor((*ids.shape, self.words.size), self.variable_dtype)
 
 
 class NextTokenModel(TextModel):
     """Takes `[batch, steps]` tokens, padded with `""`, and returns logits for each one's next."""
 
     def __init__(self, network: type[NextTokenNetwork], options: SimpleNamespace):
-        super().__init__(keras.Input((None,), dtype="string", name="tokens"), network, options)
+        fields = [Field("tokens", "string", (None,))]
+        super().__init__(fields, network, options, scored="tokens", rounds=False)
         self.vocabulary = options.vocabulary
 
     @property
     def output_tokens(self) -> tuple[str, ...]:
         """The token of each logit: padding, unknown, start, end, and then the vocabulary."""
-        return self._network.words.by_id
+        return tuple(self._network.words.ids.by_id)
 
     def _default_metrics(self) -> list[keras.Metric]:
         return token_metrics()
 
-    def _ids_of(self, text: str) -> Tensor:
+    def _ids_of(self, text: str) -> np.ndarray:
         if not isinstance(text, str):
             raise TypeError(f"`text` must be one string. Received: {type(text).__name__}")
-        ids = self._network.words.ids(split_texts(text_tensor([text]), self.split).values)
+        ids = ids_of_texts(text_list([text]), self.split, self._network.words.ids).values
         if not len(ids):
             raise ValueError("`text` holds no tokens.")
         return ids
@@ -100,20 +106,20 @@ class NextTokenModel(TextModel):
         require_not_negative(temperature=temperature)
         if top_p is not None and not 0 < top_p <= 1:
             raise ValueError(f"`top_p` must be in (0, 1]. Received: {top_p!r}")
-        prompts = text_tensor([prompt] if isinstance(prompt, str) else prompt, "prompt")
-        settings = [
-            tf.constant(max_length, tf.int32),
-            tf.constant(float(temperature)),
-            tf.constant(top_k or 0, tf.int32),
-            tf.constant(float(top_p or 1)),
-        ]
-        seeds = _batch_seeds(seed)
-        endings = self._in_batches(
-            self.generate_in_graph, prompts, batch_size, lambda: [*settings, next(seeds)]
-        )
+        prompts = text_list([prompt] if isinstance(prompt, str) else prompt, "prompt")
+        settings = int(max_length), np.float32(temperature), int(top_k or 0), np.float32(top_p or 1)
+        # A different seed for each batch, so that equal prompts do not get equal endings.
+        seeds = np.random.default_rng(np.random.randint(_MAX_SEED) if seed is None else seed)
+
+        def endings(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+            seed = seeds.integers(_MAX_SEED, dtype=np.int32)
+            return self._run(self._drawn, ids, lengths, *settings, seed)
+
+        words = self._network.words.ids
+        drawn = self._in_batches(endings, ids_of_texts(prompts, self.split, words), batch_size)
         texts = [
-            self._continued(start, ending.decode())
-            for start, ending in zip(decoded(prompts), endings, strict=True)
+            self._continued(start, SEPARATORS[self.split].join(words.by_id[ids]))
+            for start, ids in zip(prompts, drawn, strict=True)
         ]
         return texts[0] if isinstance(prompt, str) else texts
 
@@ -135,32 +141,37 @@ class NextTokenModel(TextModel):
         The options are those of `generate`, as numbers or scalar tensors, and are not checked.
         `top_k=0` keeps every token.
         """
+        tokens = self._in_graph("tokens")
+        from keras_slstm.tensorflow.strings import random_seed
+
+        seed = random_seed() if seed is None else seed
+        settings = max_length, temperature, top_k, top_p, seed
+        drawn = self._drawn(*tokens.of_texts(prompts, self.split), *settings)
+        return tokens.texts(drawn, None, self.split)
+
+    def _drawn(
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        max_length: Tensor,
+        temperature: Tensor,
+        top_k: Tensor,
+        top_p: Tensor,
+        seed: Tensor,
+    ) -> Tensor:
         network = self._network
-        tokens = split_texts(prompts, self.split)
-        ids = tokens.with_values(network.words.ids(tokens.values)).to_tensor(EMPTY_ID)
-        ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=START_ID)
+        ids = ops.pad(ids, [[0, 0], [1, 0]], constant_values=START_ID)
         # Padding goes on the left, so that every prompt ends in the last column.
-        ids = padded_in_front(ids, tokens.row_lengths() + 1)
-        earlier = tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=EMPTY_ID)
-        drawn = sample(
+        ids = padded_in_front(ids, lengths + 1)
+        earlier = ops.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=EMPTY_ID)
+        return sample(
             network.step,
             ids[:, -1],
             network.states_after(earlier),
             max_length,
-            _random_seed() if seed is None else seed,
+            seed,
             temperature,
             top_k,
             top_p,
             banned=(*NEVER_WRITTEN, END_ID),
         )
-        return joined(network.words.tokens(drawn), self.split)
-
-
-def _random_seed() -> Tensor:
-    return tf.random.uniform([], 0, _MAX_SEED, tf.int64)
-
-
-def _batch_seeds(seed: int | None) -> Iterator[Tensor]:
-    """A different seed for each batch, so that equal prompts do not get equal endings."""
-    first = int(_random_seed()) if seed is None else seed % _MAX_SEED
-    return (tf.constant(value, tf.int64) for value in count(first, _MAX_SEED))

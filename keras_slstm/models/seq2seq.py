@@ -6,28 +6,24 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._arguments import require_not_negative, require_whole
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
+from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.decoding import beam_search
-from keras_slstm.models._arguments import require_not_negative, require_whole
 from keras_slstm.models._batching import batched_dataset
 from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._encoder_decoder import EncoderDecoder
 from keras_slstm.models._from_options import arguments
-from keras_slstm.models._output_tokens import END_ID, NEVER_WRITTEN, START_ID
-from keras_slstm.models.text import (
-    Split,
-    checked_vocabulary,
-    decoded,
-    joined,
-    split_texts,
-    text_tensor,
-)
+from keras_slstm.models._plain_data import Field
+from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.models.token_objectives import token_metrics
+from keras_slstm.text.splitting import SEPARATORS, Split, checked_vocabulary, split_texts, text_list
+from keras_slstm.text.vocabulary import END_ID, NEVER_WRITTEN, START_ID
 
 _SIDES = ("source", "target")
 
@@ -85,17 +81,15 @@ class Seq2Seq(TextModel):
         cell = sequence_template(cell, 256, dtype)
         options = arguments(locals())
 
-        inputs = {
-            side: keras.Input((None,), dtype="string", ragged=True, name=side) for side in _SIDES
-        }
-        super().__init__(inputs, EncoderDecoder, options)
+        fields = [Field(side, "string", (None,), ragged=True) for side in _SIDES]
+        super().__init__(fields, EncoderDecoder, options, scored="target", extra=1)
         self.source_vocabulary, self.target_vocabulary = source_vocabulary, target_vocabulary
         self.attention = attention
 
     @property
     def output_tokens(self) -> tuple[str, ...]:
         """The token of each logit: padding, unknown, start, end, and then the target vocabulary."""
-        return self._network.words.by_id
+        return tuple(self._network.words.ids.by_id)
 
     def _default_metrics(self) -> list[keras.Metric]:
         return token_metrics()
@@ -107,24 +101,22 @@ class Seq2Seq(TextModel):
         batch_size: int = 32,
         shuffle: bool = True,
         seed: int | None = None,
-    ) -> tf.data.Dataset:
+    ) -> Any:
         """Ragged batches of `({"source", "target"}, next ids)`, for teacher forcing.
 
         If shuffled, a batch holds pairs of like length.
         """
-        texts = {
-            "source": text_tensor(sources, "sources"),
-            "target": text_tensor(targets, "targets"),
-        }
-        source, target = (split_texts(texts[side], self.split) for side in _SIDES)
-        if (size := len(texts["source"])) != len(texts["target"]):
-            raise ValueError(f"There are {size} sources and {len(texts['target'])} targets.")
-        ids = target.with_values(self._network.words.ids(target.values))
-        labels = tf.concat([ids, tf.fill([size, 1], END_ID)], axis=1)
+        source, target = (
+            Ragged.from_lists(split_texts(text_list(texts, name), self.split), object)
+            for texts, name in ((sources, "sources"), (targets, "targets"))
+        )
+        if len(source) != len(target):
+            raise ValueError(f"There are {len(source)} sources and {len(target)} targets.")
+        ids = np.insert(self._network.words.ids.ids(target.values), target.row_splits[1:], END_ID)
+        labels = Ragged.from_lengths(ids, target.row_lengths() + 1)
 
-        def gather(rows: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-            inputs = {"source": tf.gather(source, rows), "target": tf.gather(target, rows)}
-            return inputs, tf.gather(labels, rows)
+        def gather(rows: np.ndarray) -> tuple[dict[str, Ragged], Ragged]:
+            return {"source": source[rows], "target": target[rows]}, labels[rows]
 
         lengths = source.row_lengths() + target.row_lengths()
         return batched_dataset(gather, lengths, batch_size, shuffle, seed)
@@ -149,14 +141,17 @@ class Seq2Seq(TextModel):
         require_not_negative(length_penalty=length_penalty)
         if max_length is not None:
             require_whole(0, max_length=max_length)
-        settings = [
-            tf.constant(beam_width, tf.int32),
-            tf.constant(float(length_penalty)),
-            tf.constant(-1 if max_length is None else max_length, tf.int32),
-        ]
-        sources = text_tensor(texts)
-        found = self._in_batches(self.translate_in_graph, sources, batch_size, lambda: settings)
-        return [translation.decode() for translation in found]
+        source_words, words = self._network.vocabularies()
+
+        def translations(ids: np.ndarray, lengths: np.ndarray) -> list[str]:
+            room = int(self.usual_max_length(ids.shape[1]) if max_length is None else max_length)
+            limit = np.int32(-1 if max_length is None else max_length)
+            settings = int(beam_width), np.float32(length_penalty), limit, room
+            found = zip(*self._run(self._searched, ids, lengths, *settings), strict=True)
+            return [SEPARATORS[self.split].join(words.by_id[row[:end]]) for row, end in found]
+
+        sources = ids_of_texts(text_list(texts), self.split, source_words)
+        return self._in_batches(translations, sources, batch_size)
 
     def translate_in_graph(
         self,
@@ -170,22 +165,35 @@ class Seq2Seq(TextModel):
         The options are those of `translate`, as numbers or scalar tensors, and are not checked.
         `max_length` may also hold a limit for each row, and −1 is the default limit.
         """
-        network, source = self._network, split_texts(texts, self.split)
-        lengths = tf.cast(source.row_lengths(), tf.int32)
-        max_length, beam_width = tf.cast(max_length, tf.int32), tf.cast(beam_width, tf.int32)
-        limits = tf.where(max_length < 0, self.usual_max_length(lengths), max_length)
-        memory, states = network.encode(source)
-        ids, _ = beam_search(
-            partial(network.step, memory, beam_width),
-            tf.fill(tf.shape(lengths), START_ID),
+        source = self._in_graph("source").of_texts(texts, self.split)
+        found = self._searched(*source, beam_width, length_penalty, max_length)
+        return self._in_graph("target").texts(*found, self.split)
+
+    def _searched(
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        beam_width: Tensor,
+        length_penalty: Tensor,
+        max_length: Tensor,
+        room: int | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The padded ids of the translations, and their lengths."""
+        max_length = ops.cast(max_length, "int32")
+        limits = ops.where(max_length < 0, self.usual_max_length(lengths), max_length)
+        width = beam_width if isinstance(beam_width, int) else ops.cast(beam_width, "int32")
+        memory, states = self._network.encode(ids)
+        return beam_search(
+            partial(self._network.step, memory, width),
+            ops.zeros_like(lengths) + START_ID,
             states,
             END_ID,
-            tf.where(lengths > 0, limits, 0),
-            beam_width,
+            ops.where(lengths > 0, limits, 0),
+            width,
             length_penalty,
             banned=NEVER_WRITTEN,
-        )
-        return joined(network.words.tokens(ids), self.split)
+            room=room,
+        )[:2]
 
     @staticmethod
     def usual_max_length(source_length: Tensor) -> Tensor:
@@ -196,7 +204,7 @@ class Seq2Seq(TextModel):
         """Returns the tokens of both texts, and the top layer's `[target, source]` attention."""
         if not self.attention:
             raise ValueError("This model was made with attention=False.")
-        sources, targets = (split_texts(text_tensor([t]), self.split) for t in (source, target))
-        _, weights = self._network.teacher_forced(sources, targets)
-        columns, rows = decoded(sources.values), decoded(targets.values)
-        return columns, rows, weights.numpy()[0, : len(rows), : len(columns)]
+        columns, rows = sides = split_texts(text_list([source, target]), self.split)
+        pairs = zip(self._network.vocabularies(), sides, strict=True)
+        _, weights = self._network.teacher_forced(*(ops.array(v.ids(x)[None]) for v, x in pairs))
+        return columns, rows, ops.convert_to_numpy(weights)[0, : len(rows), : len(columns)]

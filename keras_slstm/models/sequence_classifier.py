@@ -6,21 +6,24 @@ from typing import Any, Literal
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._arguments import checked_class_names, require_whole
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
-from keras_slstm.models._arguments import checked_class_names, require_whole
 from keras_slstm.models._batching import batched_dataset
 from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._class_labels import class_ids
 from keras_slstm.models._from_options import arguments
-from keras_slstm.models._network import Network
+from keras_slstm.models._network import Network, with_a_column
+from keras_slstm.models._plain_data import Field
+from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models._recurrent import Encoder, built_dense
-from keras_slstm.models.text import Split, checked_vocabulary, padded, split_texts, text_tensor
 from keras_slstm.models.text_model import TextModel
-from keras_slstm.models.token_embedding import EMPTY_ID, TokenEmbedding
+from keras_slstm.models.token_embedding import TokenEmbedding
+from keras_slstm.text.splitting import Split, checked_vocabulary, split_texts, text_list
+from keras_slstm.text.vocabulary import EMPTY_ID, Vocabulary
 
 
 @serializable
@@ -76,7 +79,7 @@ class SequenceClassifier(TextModel):
         cell = sequence_template(cell, 150, dtype)
         options = arguments(locals())
 
-        super().__init__(keras.Input((), dtype="string", name="texts"), _Network, options)
+        super().__init__([Field("texts", "string", ())], _Network, options)
         self.vocabulary, self.num_classes, self.class_names = vocabulary, num_classes, class_names
 
     def make_dataset(
@@ -86,21 +89,18 @@ class SequenceClassifier(TextModel):
         batch_size: int = 32,
         shuffle: bool = True,
         seed: int | None = None,
-    ) -> tf.data.Dataset:
+    ) -> Any:
         """Batches of `(texts, class ids)`. If shuffled, a batch holds texts of like length.
 
         A label is a class id, one of `class_names`, or `None` or −1 for none. If −1 is among
         `class_names`, numbers are names.
         """
-        strings = text_tensor(texts)
-        ids = tf.constant(class_ids(labels, self.num_classes, self.class_names))
+        strings = np.array(text_list(texts), object)
+        ids = class_ids(labels, self.num_classes, self.class_names)
         if len(ids) != len(strings):
             raise ValueError(f"There are {len(ids)} labels for {len(strings)} texts.")
-
-        def gather(rows: Tensor) -> tuple[Tensor, Tensor]:
-            return tf.gather(strings, rows), tf.gather(ids, rows)
-
-        return batched_dataset(gather, self.count_tokens(strings), batch_size, shuffle, seed)
+        lengths = np.fromiter(map(len, split_texts(strings, self.split)), int)
+        return batched_dataset(lambda i: (strings[i], ids[i]), lengths, batch_size, shuffle, seed)
 
     def classify(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
         """Returns the class id of each text."""
@@ -108,19 +108,22 @@ class SequenceClassifier(TextModel):
 
     def probabilities(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
         """Returns `[texts, classes]` probabilities."""
-        logits = self._in_batches(self.logits_in_graph, text_tensor(texts), batch_size)
-        return tf.nn.softmax(np.reshape(logits, (-1, self.num_classes))).numpy()
+        ids = ids_of_texts(text_list(texts), self.split, self._network.embedding.ids)
+        found = self._in_batches(lambda x, _: self._run(self._probabilities, x), ids, batch_size)
+        return np.reshape(found, (-1, self.num_classes))
+
+    def _probabilities(self, ids: Tensor) -> Tensor:
+        return ops.softmax(self._network(ids, training=False))
 
     def logits_in_graph(self, texts: Tensor) -> Tensor:
         """In the graph: `string[batch]` to `[batch, classes]` logits."""
-        return self._network(texts, training=False)
+        return self._network(self._in_graph("texts")(texts), training=False)
 
 
 @serializable_as("ClassifierNetwork")
 class _Network(Network):
     def make_parts(self, options: SimpleNamespace) -> None:
         self.num_classes, self.pooling = options.num_classes, options.pooling
-        self.split = options.split
         self.embedding = TokenEmbedding(
             options.vocabulary, options.embedding_dim, options.word_dropout, dtype=self.dtype_policy
         )
@@ -130,15 +133,18 @@ class _Network(Network):
             self.encoder.width, self.num_classes, dtype=self.variable_dtype, name="classes"
         )
 
-    def call(self, texts: Tensor, training: bool = False) -> Tensor:
-        ids = self.embedding.ids(padded(split_texts(texts, self.split)))
-        real = tf.not_equal(ids, EMPTY_ID)
+    def vocabularies(self) -> list[Vocabulary]:
+        return [self.embedding.ids]
+
+    def call(self, ids: Tensor, training: bool = False) -> Tensor:
+        ids = with_a_column(ids)
+        real = ops.not_equal(ids, EMPTY_ID)
         outputs, states = self.encoder(self.embedding.embed(ids, training), real, training=training)
         summary = states[-1][0]
         if self.pooling == "max":
             # The last output is among those pooled, so it can stand in for the padding.
-            summary = tf.reduce_max(tf.where(real[..., None], outputs, summary[:, None]), axis=1)
+            summary = ops.max(ops.where(real[..., None], outputs, summary[:, None]), axis=1)
         return self.classes(self.encoder.dropout(summary, training=training))
 
-    def compute_output_spec(self, texts: Tensor, training: bool = False) -> Tensor:
-        return keras.KerasTensor((texts.shape[0], self.num_classes), self.variable_dtype)
+    def compute_output_spec(self, ids: Tensor, training: bool = False) -> Tensor:
+        return keras.KerasTensor((ids.shape[0], self.num_classes), self.variable_dtype)

@@ -6,30 +6,63 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
+from keras_slstm._engine.sizes import rounded_up
 from keras_slstm._typing import Tensor
+from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.models._batching import like_lengths
 from keras_slstm.models._built_in import BuiltInModel
 from keras_slstm.models._network import NETWORK, Network
-from keras_slstm.models.text import Split, split_texts
+from keras_slstm.models._plain_data import Field
+from keras_slstm.models._preprocessors import TextPreprocessor, width_for
+from keras_slstm.text.splitting import Split
+from keras_slstm.text.vocabulary import EMPTY_ID
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
 
 
 class TextModel(BuiltInModel):
-    """A model around one layer, with a default loss and gradient clipping.
+    """A preprocessor and a network on its ids, with a default loss and gradient clipping.
 
-    `options` are the subclass's arguments, with `split` and `clip_norm` among them.
+    Args:
+        options: The subclass's arguments, with `split` and `clip_norm` among them.
+        padding: Arguments of `TextPreprocessor`.
     """
 
-    def __init__(self, inputs: Any, kind: type[Network], options: SimpleNamespace):
+    def __init__(
+        self, fields: list[Field], kind: type[Network], options: SimpleNamespace, **padding: Any
+    ):
         if options.clip_norm is not None and not options.clip_norm > 0:
             raise ValueError(
                 f"`clip_norm` must be positive or None. Received: {options.clip_norm!r}"
             )
         network = kind(**{**vars(options), "name": NETWORK})
         options.dtype = network.dtype_policy.name
-        super().__init__(inputs, network(inputs), options)
+        names = [field.name for field in fields]
+        vocabularies = dict(zip(names, network.vocabularies(), strict=True))
+        if backend.has_ragged:
+            from keras_slstm.tensorflow.strings import TokenIds
+
+            inputs = [field.declared() for field in fields]
+            ids = [
+                TokenIds(
+                    vocabularies[field.name].tokens,
+                    None if field.shape else options.split,
+                    name=f"{field.name}_ids",
+                )(strings)
+                for field, strings in zip(fields, inputs, strict=True)
+            ]
+        else:
+            inputs = ids = [Field(name, "int32", (None,)).declared() for name in names]
+
+        def nested(parts: list) -> Any:
+            return dict(zip(names, parts, strict=True)) if len(parts) > 1 else parts[0]
+
+        preprocessor = TextPreprocessor(vocabularies, options.split, **padding)
+        super().__init__(
+            nested(inputs), network(nested(ids)), options, nested(fields), preprocessor
+        )
         self.split: Split = options.split
         self.clip_norm = options.clip_norm
 
@@ -55,15 +88,27 @@ class TextModel(BuiltInModel):
 
     def count_tokens(self, texts: Tensor) -> Tensor:
         """In the graph: the int32 number of tokens in each of `string[batch]` texts."""
-        return tf.cast(split_texts(texts, self.split).row_lengths(), tf.int32)
+        backend.require_tensorflow("A tensor of strings")
+        from keras_slstm.tensorflow.strings import split_texts
+
+        return ops.cast(split_texts(texts, self.split).row_lengths(), "int32")
+
+    def _in_graph(self, name: str) -> Any:
+        """The `TokenIds` of an input."""
+        backend.require_tensorflow("A tensor of strings")
+        return self.get_layer(f"{name}_ids")
 
     def _in_batches(
-        self, method: Callable, texts: Tensor, batch_size: int, options: Callable[[], list] = list
+        self, answer: Callable[[np.ndarray, np.ndarray], Any], ids: Ragged, batch_size: int
     ) -> list:
-        """Each text's row of `method(batch, *options())`, which is traced only once."""
-        results: list = [None] * len(texts)
-        for rows in like_lengths(self.count_tokens(texts).numpy(), batch_size):
-            answers = self._traced(method, tf.gather(texts, rows), *options())
-            for row, answer in zip(rows, np.asarray(answers), strict=True):
-                results[row] = answer
+        """Each row's part of `answer(padded ids, lengths)`."""
+        results: list = [None] * len(ids)
+        for rows in like_lengths(ids.row_lengths(), batch_size):
+            # With static shapes, rows are repeated to one of a few numbers.
+            size = rounded_up(len(rows), 1) if backend.has_static_shapes else len(rows)
+            batch = ids[np.resize(rows, size)]
+            padded = batch.padded(EMPTY_ID, width_for(batch.longest()))
+            answers = answer(padded, batch.row_lengths().astype("int32"))
+            for row, found in zip(rows, answers, strict=False):
+                results[row] = found
         return results

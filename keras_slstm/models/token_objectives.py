@@ -1,11 +1,11 @@
 """A metric and a loss for models that predict tokens."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
@@ -26,7 +26,7 @@ class NatsPerToken(keras.metrics.Mean):
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         rows = labelled_rows(y_true, y_pred, sample_weight, self.dtype, logits=True)
-        nats = tf.nn.sparse_softmax_cross_entropy_with_logits(rows.labels, rows.predictions)
+        nats = backend.crossentropy(rows.labels, rows.predictions)
         super().update_state(nats, rows.weights + rows.fault)
 
 
@@ -47,20 +47,7 @@ class SmoothedCrossentropy(NodeCrossentropy):
         self.label_smoothing = label_smoothing
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        labels, smoothing = tf.cast(y_true, tf.int32), self.label_smoothing
-
-        # Twice as fast as TensorFlow's own op over a large vocabulary on a CPU.
-        @tf.custom_gradient
-        def crossentropy(logits: Tensor) -> tuple[Tensor, Callable]:
-            shares, classes = tf.nn.softmax(logits), tf.shape(logits)[1]
-            log_total = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(shares, 1))
-            on_label = tf.gather(logits, labels, batch_dims=1)
-            expected = (1 - smoothing) * on_label + smoothing * tf.reduce_mean(logits, 1)
-            spread = smoothing / tf.cast(classes, logits.dtype)
-            targets = tf.one_hot(labels, classes, 1 - smoothing + spread, spread)
-            return log_total - expected, lambda d: (shares - targets) * d[:, None]
-
-        return crossentropy(y_pred)
+        return backend.crossentropy(ops.cast(y_true, "int32"), y_pred, self.label_smoothing)
 
     def get_config(self) -> Config:
         config = {**super().get_config(), "label_smoothing": self.label_smoothing}

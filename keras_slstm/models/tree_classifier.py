@@ -5,24 +5,28 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._arguments import checked_class_names, require_whole
+from keras_slstm._backend import backend
+from keras_slstm._engine.forest import read_forest
+from keras_slstm._engine.nodes import is_packed
+from keras_slstm._engine.rows import take
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
-from keras_slstm.datasets.corpus import Corpus
-from keras_slstm.datasets.labels import ClassIds
-from keras_slstm.layers import NodeWise, TreeRNN, TreeRoot
+from keras_slstm.datasets.corpus import node_features
+from keras_slstm.datasets.labels import UNLABELLED
+from keras_slstm.datasets.tensors import checked_trees, ragged_inputs
+from keras_slstm.layers import NodeWise, TreeRoot
 from keras_slstm.layers.tree_root import root_rows
-from keras_slstm.models._arguments import checked_class_names, require_whole
 from keras_slstm.models._built_in import BuiltInModel
-from keras_slstm.models._cells import clone_cell
-from keras_slstm.models._from_options import arguments, without_values
-from keras_slstm.models._node_inputs import SideBySide, WordsOnLeaves
-from keras_slstm.models._word_features import WordReader
+from keras_slstm.models._from_options import arguments
+from keras_slstm.models._plain_data import Field
+from keras_slstm.models._preprocessors import TreePreprocessor, for_outputs
+from keras_slstm.models.tree_encoder import TreeEncoder
 from keras_slstm.pretrained import WordVectors
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
-from keras_slstm.tree_cells import SLSTMCell, TreeCell
-from keras_slstm.tree_cells.tree_cell import require_tree_cell
+from keras_slstm.tree_cells import TreeCell
 from keras_slstm.trees import Tree
 
 _OUTPUTS = ("nodes", "root")
@@ -38,19 +42,11 @@ class TreeClassifier(BuiltInModel):
     Args:
         vocabulary: The known tokens.
         num_classes: The number of classes, at least two.
-        cell: A template for the tree cell of each layer. By default, `SLSTMCell(150)`.
-        embedding_dim: The width of a word's vector.
-        dropout: The rate on the outputs of each layer.
-        word_dropout: The share of words read as unknown in training.
-        num_layers: The number of stacked tree layers.
-        bidirectional: Whether each layer adds a downward pass.
         class_names: A name for each class.
-        vectors: Pretrained `WordVectors`, frozen and read beside the trained ones. Their words
-            need not be in `vocabulary`.
         feature_dim: The width of a further input, `"features"`, with a vector for each node.
-        subword_buckets: If not zero, add to each word's vector the mean of those of its groups of
-            3 to 5 letters, which share this many vectors. It helps with rare and unknown words.
         dtype: The dtype policy of every layer, the cell too. The logits keep full precision.
+        cell, embedding_dim, dropout, word_dropout, num_layers, bidirectional, vectors,
+            subword_buckets: As for `TreeEncoder`, which the model holds as `tree_encoder`.
 
     Example:
         >>> model = TreeClassifier(words, num_classes=5)
@@ -76,47 +72,41 @@ class TreeClassifier(BuiltInModel):
         trainable: bool = True,
         dtype: Any = None,
     ):
-        cell = SLSTMCell(150) if cell is None else cell
-        require_tree_cell(cell)
         class_names = checked_class_names(class_names, num_classes)
-        require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
-        require_whole(0, feature_dim=feature_dim, subword_buckets=subword_buckets)
-        if dtype is not None:
-            cell = clone_cell(cell, 0, dtype=dtype)
-        # The global policy goes into the config, where it holds for the whole model.
-        if dtype is not None or cell.dtype_policy == keras.config.dtype_policy():
-            dtype = cell.dtype_policy.name
         options = arguments(locals())
+        own = ("num_classes", "class_names", "name", "trainable")
+        shared = {key: value for key, value in vars(options).items() if key not in own}
+        encoder = TreeEncoder(**shared, name="tree_encoder")
+        vars(options).update({key: getattr(encoder._options, key) for key in shared})
 
-        tokens = keras.Input((None,), dtype="string", ragged=True, name="tokens")
-        children = keras.Input((None, None), dtype="int32", ragged=True, name="children")
-        inputs = {"tokens": tokens, "children": children}
-        words = tokens if cell.inner_inputs else WordsOnLeaves(name="check")(tokens, children)
-        reader = WordReader(
-            vocabulary, embedding_dim, word_dropout, subword_buckets, vectors, dtype
-        )
-        x = NodeWise(reader, name="embedding")(words)
+        fields = {
+            "tokens": Field("tokens", "string", (None,), ragged=True),
+            "children": Field("children", "int32", (None, None), ragged=True),
+        }
         if feature_dim:
-            shape, precision = (None, feature_dim), reader.variable_dtype
-            inputs["features"] = keras.Input(shape, dtype=precision, ragged=True, name="features")
-            x = SideBySide(dtype=dtype, name="with_features")(x, inputs["features"])
-        for index in range(num_layers):
-            # Above the first layer, an inner node's features are its state in the layer below.
-            layer_cell = clone_cell(cell, index, **({"inner_inputs": True} if index else {}))
-            direction = "both" if bidirectional else "up"
-            x = TreeRNN(layer_cell, True, direction=direction, name=f"tree_{index}")(x, children)
-            x = NodeWise(keras.layers.Dropout(dropout, dtype=dtype), name=f"dropout_{index}")(x)
-        full = "float64" if dtype == "float64" else "float32"
-        nodes = NodeWise(keras.layers.Dense(num_classes, dtype=full), name="nodes")(x)
-        root = TreeRoot(name="root", dtype=full)(nodes, children)
+            shape, precision = (None, feature_dim), encoder.variable_dtype
+            fields["features"] = Field("features", precision, shape, ragged=backend.has_ragged)
+        preprocessor = TreePreprocessor(encoder.reader.words, bool(feature_dim))
+        inputs: Any = fields if backend.has_ragged else fields | preprocessor.fields()
+        inputs = keras.tree.map_structure(Field.declared, inputs)
+        full = "float64" if options.dtype == "float64" else "float32"
+        nodes = NodeWise(keras.layers.Dense(num_classes, dtype=full), name="nodes")(
+            encoder(**inputs)
+        )
+        root = TreeRoot(name="root", dtype=full)(nodes, inputs["children"])
 
-        options.vocabulary, options.vectors = reader.trained.vocabulary, without_values(vectors)
-        super().__init__(inputs, {"nodes": nodes, "root": root}, options)
-        if dtype is not None:
+        super().__init__(inputs, {"nodes": nodes, "root": root}, options, fields, preprocessor)
+        self.tree_encoder = encoder
+        if options.dtype is not None:
             # By this Keras decides whether to scale the loss.
-            self.dtype_policy = dtype
-        self.vocabulary, self.num_classes = reader.trained.vocabulary, num_classes
+            self.dtype_policy = options.dtype
+        self.vocabulary, self.num_classes = encoder.vocabulary, num_classes
         self.class_names = class_names
+
+    @property
+    def layers(self) -> list[keras.Layer]:
+        """The encoder's parts stand in its place, where `get_layer` and weights files look."""
+        return [part for layer in super().layers for part in getattr(layer, "parts", [layer])]
 
     def compile(
         self,
@@ -167,44 +157,53 @@ class TreeClassifier(BuiltInModel):
             raise TypeError("`classify` takes a list of trees. For one, pass `[tree]`.")
         require_whole(1, batch_size=batch_size)
         parsed = [Tree.from_brackets(tree) if isinstance(tree, str) else tree for tree in trees]
-        if not parsed:
-            return np.zeros(0, "int64")
-        # Starting a `tf.data` pipeline for `predict` would take longer than classifying 100 trees.
-        corpus = Corpus(
-            parsed, (), ClassIds(None), {} if features is None else {"features": features}
-        )
-        batches = np.split(np.arange(corpus.size), range(batch_size, corpus.size, batch_size))
-        classes = [
-            self._traced(self._root_classes, corpus.batch(tf.constant(rows))[0]) for rows in batches
-        ]
-        return np.concatenate(classes)
+        inputs = ragged_inputs(list(checked_trees(parsed)))
+        if features is not None and parsed:
+            rows = node_features("features", features, inputs["tokens"].row_lengths())
+            inputs["features"] = inputs["tokens"].with_values(rows)
+        classes = np.zeros(len(parsed), "int64")
+        for start in range(0, len(parsed), batch_size):
+            rows = np.arange(start, min(start + batch_size, len(parsed)))
+            batch = {name: values[rows] for name, values in inputs.items()}
+            classes[rows] = self._run(self._root_classes, self.preprocessor(batch).x)
+        return classes
 
-    def _root_classes(self, inputs: dict[str, Tensor]) -> Tensor:
-        return tf.argmax(self(inputs, training=False)["root"], axis=1)
+    def _root_classes(self, inputs: Config) -> Tensor:
+        outputs = root_rows(self.tree_encoder(**inputs, training=False), inputs["children"])
+        return ops.argmax(self.get_layer("nodes").layer(outputs), axis=1)
+
+    def _from_ids(self, inputs: Any) -> Any:
+        tokens = inputs.get("tokens") if isinstance(inputs, dict) else None
+        if tokens is None or not keras.backend.is_int_dtype(tokens.dtype):
+            return inputs
+        return {**inputs, "tokens": self.tree_encoder.reader.in_graph.trained.words(tokens)}
 
     def _for_both(self, inputs: Config, labels: Any, weights: Any) -> tuple[Config, Any]:
         """Labels and sample weights for both outputs, from those for either."""
-        both = dict(_named(labels))
+        both, children = dict(_named(labels)), inputs["children"]
         if "root" not in both:
-            both["root"] = root_rows(both["nodes"], inputs["children"])
+            both["root"] = root_rows(both["nodes"], children)
             if all(self._node_losses()):
                 # Among nodes, −1.0 is unlabelled too. Their own loss refuses any fraction.
-                both["root"] = tf.cast(both["root"], tf.int32)
+                both["root"] = ops.cast(both["root"], "int32")
+        like = inputs["tokens"]["ids"] if is_packed(children) else inputs["tokens"]
         if "nodes" not in both:
-            both["nodes"] = tf.zeros_like(inputs["tokens"], tf.int32) - 1
+            rows = like.values if backend.is_ragged(like) else like
+            blank = ops.full(ops.shape(rows), UNLABELLED, "int32")
+            both["nodes"] = like.with_values(blank) if backend.is_ragged(like) else blank
         if weights is None or isinstance(weights, list | tuple):
             return both, weights
-        named = dict(_named(weights))
+        named = dict(for_outputs(weights))
         if "root" not in named:
             # A root has its node's weight.
-            named["root"] = root_rows(named["nodes"], inputs["children"])
+            named["root"] = root_rows(named["nodes"], children)
+        elif "nodes" not in named and is_packed(children):
+            per_node = take(ops.reshape(named["root"], [-1]), read_forest(children).nodes.trees)
+            named["nodes"] = ops.reshape(per_node, ops.shape(like))
         return both, {"nodes": named["root"], **named}
 
 
 def _named(labels: Any) -> dict[str, Tensor]:
     if labels is None:
         raise ValueError("TreeClassifier needs labels: give `tree_dataset` `labels` or `targets`.")
-    if isinstance(labels, dict):
-        return labels
-    for_trees = not isinstance(labels, tf.RaggedTensor) and tuple(labels.shape)[1:] in [(), (1,)]
-    return {"root" if for_trees else "nodes": labels}
+    return for_outputs(labels)

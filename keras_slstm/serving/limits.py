@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from keras_slstm.models._arguments import require_whole
+from keras_slstm._arguments import require_whole
 
 
 @dataclass(frozen=True)

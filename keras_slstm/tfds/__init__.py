@@ -1,5 +1,5 @@
 """TensorFlow Datasets builders. Importing this module registers them for `tfds.load`."""
 
-from keras_slstm.tfds.sst_trees import SstTrees
+from keras_slstm.tensorflow.sst_trees import SstTrees
 
 __all__ = ["SstTrees"]

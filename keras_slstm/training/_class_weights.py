@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
 
 
@@ -22,6 +23,8 @@ def weighted(data: Any, class_weight: Mapping[int, float]) -> tuple:
     table = [0.0, *(float(class_weight.get(index, 1)) for index in range(last + 1))]
 
     def weights(labels: Tensor) -> Tensor:
-        return tf.gather(table, tf.clip_by_value(tf.cast(labels, tf.int32), -1, last) + 1)
+        if backend.is_ragged(labels):
+            return labels.with_values(weights(labels.values))
+        return backend.take(ops.array(table), ops.clip(ops.cast(labels, "int32"), -1, last) + 1)
 
     return x, y, keras.tree.map_structure(weights, y)

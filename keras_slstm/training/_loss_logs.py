@@ -67,6 +67,11 @@ class LossLogs:
                 logs[name] = _like(logs[name], by_nodes.result())
         return logs
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        means = (mean for term in self._terms.values() for mean in (term.by_rows, term.by_nodes))
+        return [variable for mean in means for variable in mean.variables]
+
     def reset(self) -> None:
         for term in self._terms.values():
             term.by_rows.reset_state()

@@ -3,11 +3,12 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
-from keras_slstm.training._replicas import logged_alike, mean_over_replicas
+from keras_slstm.training._replicas import logged_alike
 from keras_slstm.training.losses import NodeCrossentropy
 
 
@@ -30,11 +31,11 @@ class _WholeBatchMean(keras.losses.Loss):
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
         reduced = self.loss if isinstance(self.loss, keras.losses.Loss) else super().__call__
         value = reduced(y_true, y_pred, sample_weight)
-        rows = tf.cast(tf.shape(y_pred)[0], value.dtype)
-        return logged_alike(value * tf.math.divide_no_nan(rows, mean_over_replicas(rows)))
+        rows = ops.cast(ops.shape(y_pred)[0], value.dtype)
+        return logged_alike(value * ops.divide_no_nan(rows, backend.mean_over_replicas(rows)))
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        if y_true.shape.rank == y_pred.shape.rank - 1 and y_pred.shape[-1] == 1:
+        if len(y_true.shape) == len(y_pred.shape) - 1 and y_pred.shape[-1] == 1:
             y_true = y_true[..., None]
         return self.loss(y_true, y_pred)
 

@@ -5,27 +5,30 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
 
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import first_tensor
+from keras_slstm._engine.rows import row_lengths
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.training._class_weights import weighted
 from keras_slstm.training._directions import Directions
-from keras_slstm.training._gradients import clipped_for
 from keras_slstm.training._loss_logs import LossLogs, listening
-from keras_slstm.training._replicas import count_replicas
 from keras_slstm.training._whole_batch import over_the_whole_batch
 from keras_slstm.training.losses import NodeCrossentropy
 
+Steps: Any = backend.steps()
+
 
 @serializable
-class DistributedModel(keras.Model):
+class DistributedModel(Steps):
     """A functional `keras.Model` that trains alike however its batches are cut.
 
     Use it as `DistributedModel(inputs, outputs)`; under `tf.distribute`, inside the strategy's
     scope. Several replicas then give the weights that one would, even when their shares of a batch
     differ. It logs `NodeCrossentropy` as a mean over all nodes, and takes `class_weight` for them.
-    The built-in models are of this class.
+    On JAX, a batch that is refused leaves its weights as they were. The built-in models are of this
+    class.
     """
 
     #: The limit on the gradient's norm, unless the optimizer has its own.
@@ -36,7 +39,7 @@ class DistributedModel(keras.Model):
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
     ) -> None:
-        if self.distribute_strategy.num_replicas_in_sync > 1:
+        if self._num_replicas > 1:
             loss = keras.tree.map_structure(over_the_whole_batch, loss)
         super().compile(optimizer, loss, *args, **kwargs)
         self._loss_logs = LossLogs()
@@ -58,7 +61,7 @@ class DistributedModel(keras.Model):
             return super().fit(**arguments)
         # In the step, the weights reach any source of batches, and not the validation.
         step, usual, self.train_function = self.train_step, self.train_function, None
-        self.__dict__["train_step"] = lambda data: step(weighted(data, class_weight))
+        self.__dict__["train_step"] = lambda *x: step(*x[:-1], weighted(x[-1], class_weight))
         try:
             return super().fit(**{**arguments, "class_weight": None})
         finally:
@@ -93,32 +96,6 @@ class DistributedModel(keras.Model):
             )
         return any(on_nodes)
 
-    def train_step(self, data: Any) -> Config:
-        """Keras's step, with the gradient clipped after the replicas' shares are added."""
-        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        with tf.GradientTape() as tape:
-            y_pred = self(x, training=True)
-            loss = self._compute_loss(x, y, y_pred, sample_weight, training=True)
-            scaled = self.optimizer.scale_loss(loss)
-        self._loss_tracker.update_state(loss * count_replicas(), _count_rows(x))
-        weights = self.trainable_weights
-        gradients = tape.gradient(scaled, weights)
-        # Keras's float8 layers send their scales in place of gradients.
-        true = [
-            index
-            for index, weight in enumerate(weights)
-            if gradients[index] is not None and not weight.overwrite_with_gradient
-        ]
-        shorter = clipped_for(self.optimizer, [gradients[index] for index in true], self.clip_norm)
-        for index, gradient in zip(true, shorter, strict=True):
-            gradients[index] = gradient
-        if weights:
-            self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
-        return self._reducible(self.compute_metrics(x, y, y_pred, sample_weight))
-
-    def test_step(self, data: Any) -> Config:
-        return self._reducible(super().test_step(data))
-
     def compute_loss(
         self,
         x: Any = None,
@@ -130,32 +107,23 @@ class DistributedModel(keras.Model):
         with listening() as reports:
             loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         if reports:
-            self._loss_logs.update(self._compile_loss._flat_losses, reports, _count_rows(y_pred))
+            self._loss_logs.update(
+                self._compile_loss._flat_losses, reports, _count_rows(y_pred if x is None else x)
+            )
         return loss
 
     def get_metrics_result(self) -> Config:
         return self._loss_logs.corrected(super().get_metrics_result())
 
+    @property
+    def metrics_variables(self) -> list[keras.Variable]:
+        return [*super().metrics_variables, *self._loss_logs.variables]
+
     def reset_metrics(self) -> None:
         super().reset_metrics()
         self._loss_logs.reset()
 
-    def _reducible(self, logs: Config) -> Config:
-        """Across workers, Keras takes the mean of each log along an axis that scalars lack."""
-        strategy = self.distribute_strategy
-        replicas = strategy.num_replicas_in_sync
-        if replicas == 1 or replicas == len(strategy.extended.worker_devices):
-            return logs
-        return {name: value[None] for name, value in logs.items()}
-
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """Builds from one replica's batch. Keras averages them all, which ragged ones refuse."""
-        if iterator is not None and self._distribute_strategy is not None:
-            *_, batches = next(iter(iterator))
-            data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
-            iterator = None
-        super()._maybe_symbolic_build(iterator, data_batch)
-
 
 def _count_rows(batch: Any) -> Tensor:
-    return tf.shape(next(part for part in keras.tree.flatten(batch) if part is not None))[0]
+    first = first_tensor(batch)
+    return keras.ops.shape(row_lengths(first) if backend.is_ragged(first) else first)[0]

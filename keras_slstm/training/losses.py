@@ -3,13 +3,14 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.training._labelled import labelled_rows
 from keras_slstm.training._loss_logs import report
-from keras_slstm.training._replicas import count_replicas, logged_alike, mean_over_replicas
+from keras_slstm.training._replicas import logged_alike
 
 
 @serializable
@@ -37,21 +38,21 @@ class NodeCrossentropy(keras.losses.Loss):
         if self.reduction in ("none", None):
             return value
         # Of no rows, Keras returns an empty vector.
-        value = tf.reduce_sum(value)
+        value = ops.sum(value)
         if self.reduction == "sum":
             return logged_alike(value)
         # Keras takes a mean in each replica, over all its rows, then the mean of those.
         by_weight = self.reduction == "mean_with_sample_weight"
-        counted = mean_over_replicas(tf.reduce_sum(weights if by_weight else rows.labelled))
-        divisor = tf.reduce_sum(weights) if by_weight else tf.cast(tf.size(weights), self.dtype)
-        value = logged_alike(value * tf.math.divide_no_nan(divisor, counted))
-        report(self, value * count_replicas(), counted)
+        counted = backend.mean_over_replicas(ops.sum(weights if by_weight else rows.labelled))
+        divisor = ops.sum(weights) if by_weight else ops.cast(ops.shape(weights)[0], self.dtype)
+        value = logged_alike(value * ops.divide_no_nan(divisor, counted))
+        report(self, value * backend.count_replicas(), counted)
         return value
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         if not self.from_logits:
-            y_pred = tf.math.log(tf.maximum(y_pred, keras.config.epsilon()))
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(y_true, tf.int32), y_pred)
+            y_pred = ops.log(ops.maximum(y_pred, keras.config.epsilon()))
+        return backend.crossentropy(ops.cast(y_true, "int32"), y_pred)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "from_logits": self.from_logits}

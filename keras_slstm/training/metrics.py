@@ -3,7 +3,7 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
@@ -25,5 +25,5 @@ class NodeAccuracy(keras.metrics.Mean):
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         rows = labelled_rows(y_true, y_pred, sample_weight, self.dtype)
-        right = tf.equal(tf.argmax(rows.predictions, axis=1, output_type=tf.int32), rows.labels)
-        super().update_state(tf.cast(right, self.dtype), rows.weights + rows.fault)
+        right = ops.equal(ops.argmax(rows.predictions, axis=1), rows.labels)
+        super().update_state(ops.cast(right, self.dtype), rows.weights + rows.fault)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
 
 
@@ -48,7 +49,7 @@ class EdgeChildren:
     num_nodes: Tensor
 
     def sum(self, per_child: Tensor) -> Tensor:
-        return ops.segment_sum(per_child, self.parents, num_segments=self.num_nodes)
+        return backend.segment_sum(per_child, self.parents, self.num_nodes)
 
     def spread(self, per_node: Tensor) -> Tensor:
-        return ops.take(per_node, self.parents, axis=0)
+        return backend.take(per_node, self.parents)

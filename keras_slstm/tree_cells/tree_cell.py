@@ -46,9 +46,6 @@ class TreeCell(Cell):
         """
         raise NotImplementedError(f"{type(self).__name__} must define `step`.")
 
-    def project(self, x: Tensor) -> Any:
-        return affine(x, self.kernel, self.bias)
-
     def leaf(self, x: Tensor) -> Sequence[Tensor]:
         """Returns the states of leaves, given their features `x`."""
         count = ops.shape(x)[0]

@@ -31,7 +31,7 @@ def _factors(seed, like):
 def results_and_gradients(layer, call, *inputs, traced=True):
     """`call(*inputs)`, and the gradients of its score: the inputs', then the weights'.
 
-    On TensorFlow the engine takes its own gradient only in a trace.
+    On TensorFlow the engine takes its compiled loop only in a trace.
     """
     inputs = [ops.convert_to_tensor(value) for value in inputs]
     weights = layer.trainable_weights
@@ -50,7 +50,7 @@ def results_and_gradients(layer, call, *inputs, traced=True):
     if keras.backend.backend() == "torch":
         import torch
 
-        inputs = [value.requires_grad_() for value in inputs]
+        inputs = [value.detach().requires_grad_() for value in inputs]
         results = call(*inputs)
         sources = inputs + [weight.value for weight in weights]
         return results, torch.autograd.grad(score(results), sources, materialize_grads=True)
@@ -61,7 +61,8 @@ def results_and_gradients(layer, call, *inputs, traced=True):
             results = call(*values[: len(inputs)])
         return score(results), results
 
-    gradients, results = jax.grad(scored, has_aux=True)(inputs + [w.value for w in weights])
+    both = jax.grad(scored, has_aux=True)
+    gradients, results = (jax.jit(both) if traced else both)(inputs + [w.value for w in weights])
     return results, gradients
 
 

@@ -1,11 +1,13 @@
 from itertools import product
 
+import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm.decoding import beam_search
 from tests.decoding.toy import END, SIZE, START, STATES, log_probabilities, random_table, toy_step
 
@@ -15,23 +17,21 @@ first_states = st.lists(st.integers(0, STATES - 1), min_size=1, max_size=4)
 penalties = st.sampled_from([0.0, 0.6, 1.0, 2.0])
 
 
-@tf.function(
-    input_signature=[
-        tf.TensorSpec([STATES, SIZE]),
-        tf.TensorSpec([None], tf.int32),
-        tf.TensorSpec(None, tf.int32),
-        tf.TensorSpec([], tf.int32),
-        tf.TensorSpec([]),
-    ]
-)
-def traced(table, states, limit, width, penalty):
-    starts = tf.fill(tf.shape(states), START)
-    return beam_search(toy_step(table), starts, states, END, limit, width, penalty, [START])
+def searched(table, states, limit, width, penalty):
+    starts = ops.zeros_like(states) + START
+    return beam_search(toy_step(table), starts, states, END, limit, width, penalty, [START], 20)
+
+
+compiled = backend.function(searched, keras.Layer())
 
 
 def search(table, states, limit, width, penalty=0.0):
-    ids, scores = traced(table, tf.constant(states, tf.int32), tf.constant(limit), width, penalty)
-    return ids.to_list(), scores.numpy()
+    # With spare rows, so that few shapes are compiled.
+    rows = max(len(states), 4) if states else 0
+    arrays = (np.resize(np.int32(values), rows) for values in (states, limit))
+    ids, lengths, scores = compiled(table, *arrays, width, np.float32(penalty))
+    found = [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)]
+    return found[: len(states)], scores[: len(states)]
 
 
 def score_of(table, state, tokens, penalty):

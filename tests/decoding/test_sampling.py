@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from keras_slstm.decoding import choose_tokens, sample
 from tests.decoding.toy import START, log_probabilities, random_table, toy_step
@@ -26,14 +26,17 @@ ROWS = 40_000
 )
 def test_tokens_are_drawn_with_the_stated_probabilities(options, weights):
     logits = np.tile(np.log(SHARES), (ROWS, 1)).astype("float32")
-    seen = np.bincount(choose_tokens(logits, [1, 2], **options), minlength=5) / ROWS
+    seen = (
+        np.bincount(ops.convert_to_numpy(choose_tokens(logits, [1, 2], **options)), minlength=5)
+        / ROWS
+    )
     np.testing.assert_allclose(seen, weights / np.sum(weights), atol=0.01)
     np.testing.assert_array_equal(seen > 0, np.array(weights) > 0)
 
 
 def draw(states, length, seed=0, step=None, **options):
-    step, states = step or toy_step(random_table(0)), tf.constant(states, tf.int32)
-    return sample(step, tf.fill(states.shape, START), states, length, seed, **options).numpy()
+    step, states = step or toy_step(random_table(0)), ops.array(np.array(states, np.int32))
+    return ops.convert_to_numpy(sample(step, states * 0 + START, states, length, seed, **options))
 
 
 def test_greedy_decoding_follows_the_model():
@@ -44,7 +47,7 @@ def test_greedy_decoding_follows_the_model():
 
 def test_a_seed_repeats_and_rows_and_steps_differ():
     def uniform(ids, states):
-        return tf.zeros([len(ids), 50]), states
+        return ops.zeros([len(ids), 50]), states
 
     first = draw([0, 0], 10, seed=5, step=uniform)
     assert (first == draw([0, 0], 10, seed=5, step=uniform)).all()

@@ -1,7 +1,7 @@
-"""A toy model whose logits depend on a row's whole history, in TensorFlow and in NumPy."""
+"""A toy model whose logits depend on a row's whole history, in `keras.ops` and in NumPy."""
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 SIZE, START, END, STATES = 5, 0, 1, 997
 
@@ -17,7 +17,7 @@ def next_state(state, token):
 def toy_step(table):
     def step(ids, states):
         states = next_state(states, ids)
-        return tf.gather(table, states), states
+        return ops.take(table, states, axis=0), states
 
     return step
 

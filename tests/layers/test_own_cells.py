@@ -10,6 +10,7 @@ from keras import ops
 
 import keras_slstm as ks
 from tests.cells.autodiff import finite_differences, results_and_gradients, score
+from tests.cells.own import AwkwardSequenceCell, AwkwardTreeCell
 from tests.helpers import as_numpy, assert_close, randomize
 from tests.snippets import run_page
 from tests.tree_cells import plain
@@ -21,41 +22,6 @@ X = np.random.default_rng(0).normal(size=(3, 6, 3)).astype("float32")
 @pytest.fixture(scope="module")
 def documented():
     return run_page("docs/custom-cells.md")
-
-
-class Awkward:
-    """Sub-layers that nobody builds, a plain weight, a kernel used twice, and a slice of one."""
-
-    num_gates = 2
-
-    def __init__(self, units, rate=0.0, **kwargs):
-        super().__init__(units, **kwargs)
-        self.dense = keras.layers.Dense(units, dtype=self.dtype_policy)
-        self.norm = keras.layers.LayerNormalization(dtype=self.dtype_policy)
-        self.noise = keras.layers.Dropout(rate, seed=1, dtype=self.dtype_policy)
-        self.gain = self.add_weight((units,), name="gain")
-
-    def project(self, x):
-        return tuple(ops.split(super().project(x), 2, axis=1))
-
-    def mix(self, x, h, linear):
-        wide = ops.tanh(linear(h, self.recurrent_kernel))
-        again = linear(wide[:, : h.shape[1]], self.recurrent_kernel)[:, : self.units]
-        sliced = linear(h, self.recurrent_kernel[:, : self.units])
-        return [
-            ops.tanh(x[0] * self.norm(self.dense(again)) + self.noise(sliced + x[1]) * self.gain)
-        ]
-
-
-class AwkwardSequenceCell(Awkward, ks.SequenceCell):
-    def step(self, x, states, linear):
-        return self.mix(x, states[0], linear)
-
-
-class AwkwardTreeCell(Awkward, ks.TreeCell):
-    def step(self, x, children, linear):
-        (h,) = children.states
-        return self.mix(x, h if self.arity else children.sum(h), linear)
 
 
 def assert_same_in_both_loops(cell, x=X):
@@ -78,15 +44,6 @@ def assert_same_as_plain_autodiff(cell):
 def test_the_documented_cells(documented):
     assert_same_in_both_loops(documented["MinimalGatedCell"](4))
     assert_same_as_plain_autodiff(documented["TreeGRUCell"](4, dtype="float64"))
-
-
-def test_a_sequence_cell_with_sub_layers_and_other_weights():
-    assert_same_in_both_loops(AwkwardSequenceCell(4))
-
-
-@pytest.mark.parametrize("options", [{}, {"arity": 2}, {"inner_inputs": False}])
-def test_a_tree_cell_with_sub_layers_and_other_weights(options):
-    assert_same_as_plain_autodiff(AwkwardTreeCell(4, dtype="float64", **options))
 
 
 @pytest.mark.parametrize("kind", ["sequence", "tree"])

@@ -1,4 +1,4 @@
-"""Each way in which a batch can fail to be trees, however the layer is run."""
+"""Each way in which a batch can fail to be trees, in ragged tensors and in an export."""
 
 import keras
 import numpy as np
@@ -6,23 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_slstm as ks
-
-GOOD = [[], [], [0, 1]]
-FAULTS = {
-    "too high": ([[], [], [0, 7]], "In tree 1, node 2 has child 7, which is out of range"),
-    "too low": ([[1, -2], []], "In tree 1, node 0 has child -2, which is out of range"),
-    "cycle": ([[], [2], [3], [1, 0]], r"In tree 1, node [123] is part of a cycle"),
-    "cycle beside a root": ([[1], [], [3], [2]], r"In tree 1, node [23] is part of a cycle"),
-    "own child": ([[0]], "In tree 1, node 0 is part of a cycle"),
-    "two parents": ([[], [0], [0, 1]], "In tree 1, node 0 has two parents: .* node 1 .* node 2"),
-    "same child twice": ([[], [0, 0]], "In tree 1, node 0 has two parents: .* node 1 .* node 1"),
-    "several roots": ([[], [], [1]], "In tree 1, node 0 and node 2 both .* several roots"),
-    "too many children": (
-        [[], [], [], [0, 1, 2]],
-        "In tree 1, node 3 has more children .* arity is 2.*ChildSumTreeLSTMCell.*Tree.binarize",
-    ),
-    "empty": ([], "In tree 1, node 0 is missing: the tree is empty"),
-}
+from tests.tree_cells.faults import FAULTS, GOOD
 
 
 def ragged(tree, counts=None):
@@ -98,7 +82,7 @@ def test_node_counts_that_differ(layer, model, served):
             run(*ragged(GOOD, counts=[2, 4]))
     features, children, _ = padded(GOOD)
     with refused("In tree 0, the node counts differ from node 2 on"):
-        served.serve([features[:, :2], children, tf.constant([2, 2])])
+        served.serve([features[:, :2], children, tf.constant([3, 3])])
     with refused("In tree 1, the node counts differ from node 3 on: .* num_nodes is 9"):
         layer(features, children, tf.constant([3, 9]))
     with refused("differ in batch size: 2 trees in children, and 1 in the features"):
@@ -132,3 +116,8 @@ def test_wrong_kinds_of_input_are_named(layer):
         ks.TreeLSTM(2, direction="both")
     with pytest.raises(TypeError, match="must be a TreeCell"):
         ks.TreeRNN(ks.BasicLSTMCell(2))
+
+
+def test_xla_around_a_tree_layer_is_refused(layer):
+    with pytest.raises(ValueError, match="XLA would skip the checks"):
+        tf.function(layer, jit_compile=True)(*padded(GOOD))

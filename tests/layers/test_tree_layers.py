@@ -165,27 +165,3 @@ def test_a_node_with_5000_children_beside_small_trees():
     call, rows = on_rows(layer, small)
     alone, (d_alone, *_) = results_and_gradients(layer, lambda x: call(x)[::-1], rows)
     assert_close([outputs[:-5001], d_rows[5001:]], [alone, d_alone])
-
-
-@pytest.mark.slow
-def test_a_20000_node_chain_equals_a_sequence_lstm():
-    layer = built(ks.TreeRNN(ks.NaryTreeLSTMCell(4, arity=1, dtype="float64"), return_nodes=True))
-    cell, size = layer.cell, 20_000
-    chain = Batch(
-        features=[np.random.default_rng(0).normal(size=(size, DIM))],
-        children=[[[node - 1] for node in range(size)]],
-    )
-    lstm = keras.layers.LSTM(4, return_sequences=True, dtype="float64")
-    lstm.build((None, None, DIM))
-    fused = [
-        np.hstack([cell.kernel, cell.forget_kernel]),
-        cell.recurrent_kernel.numpy(),
-        np.hstack([cell.bias, cell.forget_bias]),
-    ]
-    lstm.set_weights(
-        [np.hstack([np.split(w, 4, -1)[gate] for gate in (0, 3, 2, 1)]) for w in fused]
-    )
-    call, rows = on_rows(layer, chain)
-    ours = results_and_gradients(layer, call, rows)
-    theirs = results_and_gradients(lstm, tf.function(lambda x: lstm(x[None])[0]), rows)
-    assert_close([ours[0], ours[1][0]], [theirs[0], theirs[1][0]], 1e-9)

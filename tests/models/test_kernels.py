@@ -7,9 +7,10 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 import keras_slstm as ks
-from keras_slstm.models._attention import attend, product_for_new_shapes
-from keras_slstm.models.token_embedding import TokenEmbedding
+from keras_slstm._backend import backend
+from keras_slstm.models._attention import attend
 from tests.helpers import assert_close
+from tests.tree_cells.forests import DIM, built
 
 
 def growing_kernels(model, batches):
@@ -23,7 +24,26 @@ def growing_kernels(model, batches):
     with context.collect_graphs(optimized=True) as graphs:
         traced(inputs)
     nodes = [node for graph in graphs for node in graph.node]
-    return [node.name for node in nodes if "FusedMatMul" in node.op or node.op == "BatchMatMulV2"]
+    found = [node.name for node in nodes if "FusedMatMul" in node.op or node.op == "BatchMatMulV2"]
+    return [name for name in found if "/engine" not in name]
+
+
+def test_the_engine_gives_its_products_few_sizes():
+    sizes = []
+
+    class Noting(ks.RecursiveCell):
+        def leaf(self, x):
+            sizes.append(tf.shape(x)[0])
+            return super().leaf(x)
+
+    layer = built(ks.TreeRNN(Noting(2)))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 1, DIM])], autograph=False)
+    def rows(x):
+        layer(x, tf.fill([tf.shape(x)[0], 1, 1], -1))
+        return sizes[-1]
+
+    assert len({int(rows(tf.ones([count, 1, DIM]))) for count in range(513, 1025, 4)}) == 8
 
 
 TREES = ks.tree_dataset(ks.listops_trees(5, seed=0), 2)
@@ -38,7 +58,9 @@ def test_tree_models_use_none(cell):
 def test_another_layer_on_the_nodes_may():
     tokens = keras.Input((None,), dtype="string", ragged=True, name="tokens")
     children = keras.Input((None, None), dtype="int32", ragged=True, name="children")
-    vectors = ks.NodeWise(TokenEmbedding(ks.LISTOPS_VOCABULARY, 4))(tokens)
+    vectors = keras.layers.Embedding(16, 4)(
+        keras.layers.StringLookup(vocabulary=ks.LISTOPS_VOCABULARY)(tokens)
+    )
     nodes = ks.TreeLSTM(4, return_nodes=True)(vectors, children)
     outputs = ks.NodeWise(keras.Sequential([keras.layers.Dense(3)]))(nodes)
     model = keras.Model({"tokens": tokens, "children": children}, outputs)
@@ -59,7 +81,7 @@ def test_attention_has_the_gradients_of_plain_products():
     queries, keys, values = inputs
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
-        ours = attend(*inputs, tf.ones([2, 5], tf.bool), "float64", product_for_new_shapes)[0] ** 2
+        ours = attend(*inputs, tf.ones([2, 5], tf.bool), "float64", backend.batched_product)[0] ** 2
         plain = (tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True)) @ values) ** 2
     assert_close(
         [ours, *tape.gradient(ours, inputs)], [plain, *tape.gradient(plain, inputs)], 1e-10

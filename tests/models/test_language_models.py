@@ -74,7 +74,7 @@ def test_the_feed_forward_equation(feed_forward):
 
 def test_steps_give_the_logits_of_the_teacher_forced_pass(model):
     network, tokens = model.layers[-1], tf.constant([[START, *TOKENS[:6]]])
-    ids, expected = network.words.ids(tokens), model(tokens)
+    ids, expected = model.get_layer("tokens_ids")(tokens), model(tokens)
     states = network.states_after(ids[:, :2])
     for position in range(2, 7):
         logits, states = network.step(ids[:, position], states)

@@ -31,8 +31,8 @@ def test_steps_give_the_logits_of_the_teacher_forced_pass(model):
     network, source = model.layers[-1], tf.strings.split(TEXTS)
     target = tf.constant([["a", "é", "c"]] * len(TEXTS))
     expected = model({"source": source.to_tensor(), "target": target})
-    memory, states = network.encode(source)
-    ids = tf.pad(network.words.ids(target), [[0, 0], [1, 0]], constant_values=START_ID)
+    memory, states = network.encode(model.get_layer("source_ids")(source))
+    ids = tf.pad(model.get_layer("target_ids")(target), [[0, 0], [1, 0]], constant_values=START_ID)
     for position in range(4):
         logits, states = network.step(memory, 1, ids[:, position], states)
         assert_close(logits, expected[:, position])

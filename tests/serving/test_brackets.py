@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_slstm as ks
-from keras_slstm.serving.brackets import Brackets
+from keras_slstm.tensorflow.serving.brackets import Brackets
 
 WORDS = st.sampled_from(["a", "2", "NP", "é", "8\u00a01/2", "\u3000", "-LRB-", "\\0"])
 SPACES = st.sampled_from(["", "", "", " ", "\n", "\t ", "\r\n  "])

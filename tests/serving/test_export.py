@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_slstm as ks
-from keras_slstm.serving import export
+from keras_slstm.tensorflow.serving import export
 from tests.cells.reference import EQUATIONS as SEQUENCE_CELLS
 from tests.helpers import assert_close, randomize
 from tests.serving.server import Server, batched

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 import keras_slstm as ks
-from keras_slstm.serving.padding_safety import ignores_padding
+from keras_slstm.tensorflow.serving.padding_safety import ignores_padding
 from tests.helpers import assert_close, randomize
 from tests.serving.server import Server, batched
 from tests.serving.test_export import TREES, encoder, tree_inputs

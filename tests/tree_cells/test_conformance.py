@@ -1,18 +1,20 @@
 """Every tree cell, against its equations and under each option that applies to trees."""
 
+from contextlib import nullcontext
+
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from keras import ops
 
 import keras_slstm as ks
 from keras_slstm.cells.base import make_linear
 from keras_slstm.tree_cells.children import SlottedChildren
 from tests.cells import reference as chain
 from tests.cells.autodiff import finite_differences, results_and_gradients, score
-from tests.helpers import as_numpy, assert_close, randomize, weights_of
+from tests.helpers import BACKEND, ROUNDING, WIDE, as_numpy, assert_close, randomize, weights_of
 from tests.tree_cells import plain
 from tests.tree_cells.forests import DIM, Batch, built, on_rows, random_batch
 from tests.tree_cells.reference import EQUATIONS, node_states, root_of
@@ -33,8 +35,8 @@ def expected_outputs(cell, batch, w=None):
 
 
 def model_of(layer):
-    features = keras.Input((None, DIM), ragged=True)
-    children = keras.Input((None, None), dtype="int32", ragged=True)
+    features = keras.Input((None, DIM), ragged=BACKEND == "tensorflow")
+    children = keras.Input((None, None), dtype="int32", ragged=BACKEND == "tensorflow")
     hidden = ks.NodeWise(keras.layers.Dense(DIM))(features)
     return randomize(keras.Model([features, children], layer(hidden, children)))
 
@@ -48,38 +50,42 @@ def test_every_exported_cell_is_covered():
 @pytest.mark.parametrize(
     ("cell_class", "options"), FORMS, ids=lambda x: getattr(x, "__name__", str(x))
 )
-def test_outputs_and_gradients_in_float64(cell_class, options):
-    cell = cell_class(2, dtype="float64", **options)
+def test_outputs_and_gradients_at_the_widest_precision(cell_class, options):
+    cell = cell_class(2, dtype=WIDE, **options)
     layer, batch = built(ks.TreeRNN(cell, return_nodes=True)), random_batch(cell.arity, (6, 1, 4))
     call, rows = on_rows(layer, batch)
     outputs, gradients = results_and_gradients(layer, call, rows)
-    assert_close(outputs, expected_outputs(cell, batch), 1e-12)
+    assert_close(outputs, expected_outputs(cell, batch), ROUNDING)
 
     _, by_autodiff = results_and_gradients(
         layer, lambda x: plain.batch_outputs(cell, x, batch), rows, traced=False
     )
-    assert_close(gradients, by_autodiff, 1e-12)
+    assert_close(gradients, by_autodiff, ROUNDING)
     w, x = weights_of(cell), as_numpy(rows)
     views = Batch(np.split(x, [6, 7]), batch.children)
     by_differences = finite_differences(
         lambda: score(expected_outputs(cell, views, w)), [x, *w.values()]
     )
-    assert_close(gradients, by_differences, 1e-6)
+    assert_close(gradients, by_differences, max(1e-6, ROUNDING))
     assert all(as_numpy(gradient).any() for gradient in gradients), "a weight is unused"
 
 
 @pytest.mark.parametrize("cell_class", [ks.NaryTreeLSTMCell, ks.ChildSumTreeLSTMCell])
 @pytest.mark.parametrize("sizes", [(1, 1), (1, 5, 1, 2)], ids=str)
 def test_gradients_from_the_roots_when_some_are_leaves(cell_class, sizes):
-    layer = built(ks.TreeRNN(cell_class(2, dtype="float64")))
+    layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE)))
     batch = random_batch(layer.cell.arity, sizes)
-    features, children = batch.ragged("float64")
     roots = np.cumsum([0, *sizes[:-1]]) + [root_of(tree) for tree in batch.children]
-    calls = (
-        lambda rows: layer(features.with_values(rows), children),
-        lambda rows: tf.gather(plain.batch_outputs(layer.cell, rows, batch), roots),
+    rows = on_rows(layer, batch)[1]
+
+    def one_at_a_time(rows):
+        return ops.take(plain.batch_outputs(layer.cell, rows, batch), roots, axis=0)
+
+    assert_close(
+        results_and_gradients(layer, lambda rows: layer(*batch.from_rows(rows)), rows),
+        results_and_gradients(layer, one_at_a_time, rows, traced=False),
+        ROUNDING,
     )
-    assert_close(*(results_and_gradients(layer, call, features.values) for call in calls), 1e-12)
 
 
 def test_the_papers_cell_has_17_matrices_and_5_biases():
@@ -91,39 +97,63 @@ def test_the_papers_cell_has_17_matrices_and_5_biases():
 @every_cell
 def test_batch_mates_numbering_and_padding_change_nothing(cell_class):
     layer = built(ks.TreeRNN(cell_class(4), return_nodes=True, return_state=True))
+    inputs = [keras.Input((None, DIM)), keras.Input((None, None), dtype="int32")]
+    inputs.append(keras.Input((), dtype="int32"))
+    compiled = keras.Model(inputs, layer(*inputs))
 
     @settings(max_examples=25)
-    @given(
-        st.lists(st.integers(1, 20), min_size=1, max_size=5), st.integers(0, 999), st.integers(0, 3)
-    )
-    def check(sizes, seed, extra):
+    @given(st.lists(st.integers(1, 20), min_size=4, max_size=4), st.integers(0, 999))
+    def check(sizes, seed):
         batch = random_batch(layer.cell.arity, sizes, seed)
-        nodes, *states = layer(*batch.ragged())
-        # The reference sees one tree at a time.
-        for tree, (features, children) in enumerate(zip(*batch, strict=True)):
-            alone = node_states(layer.cell, features, children)
-            assert_close(nodes[tree], alone[:, 0])
-            assert_close([state[tree] for state in states], list(alone[root_of(children)]))
-
         order = np.random.default_rng(seed).permutation(sizes[0])
         name = {**{old: new for new, old in enumerate(order)}, -1: -1}
-        renumbered = [[name[child] for child in batch.children[0][old]] for old in order]
-        moved = layer(*Batch([batch.features[0][order]], [renumbered]).ragged())[0]
-        assert_close(moved[0], as_numpy(nodes[0])[order])
+        batch.features.append(batch.features[0][order])
+        batch.children.append([[name[child] for child in batch.children[0][old]] for old in order])
+        sizes = np.array([*sizes, sizes[0]], "int32")
 
-        features, children = batch.padded(extra)
-        expected = [nodes.to_tensor(shape=[None, max(sizes) + extra, 4]), *states]
-        assert_close(layer(features, children), expected)
-        padding = np.arange(features.shape[1]) >= np.array(sizes)[:, None]
+        # Padded to one shape, which is compiled once.
+        features, children = (values[:, :22] for values in batch.padded(22))
+        children = children[:, :, :5]
+        padding = np.arange(22) >= sizes[:, None]
         features[padding], children[padding] = np.nan, 12345
-        assert_close(layer(features, children, np.array(sizes)), expected)
+        nodes, *states = compiled.predict_on_batch([features, children, sizes])
+        # The reference sees one tree at a time.
+        for tree, (values, lists) in enumerate(zip(*batch, strict=True)):
+            alone = node_states(layer.cell, values, lists)
+            assert_close(nodes[tree, : sizes[tree]], alone[:, 0])
+            assert_close([state[tree] for state in states], list(alone[root_of(lists)]))
+        assert_close(nodes[-1, : sizes[0]], nodes[0, order])
+        assert not nodes[padding].any()
+        if BACKEND != "jax":  # There an eager call is compiled too, each time.
+            assert_close(layer(features, children, sizes), [nodes, *states])
+            for inputs in (batch.native(), batch.padded(seed % 3)):
+                first, *rest = layer(*inputs)
+                assert_close([batch.rows_of(first), *rest], [nodes[~padding], *states])
 
     check()
 
 
+@pytest.mark.parametrize("cell_class", [ks.SLSTMCell, ks.ChildSumTreeLSTMCell])
+def test_batches_that_need_every_shape_of_window(cell_class):
+    layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE), return_nodes=True))
+    batch = random_batch(layer.cell.arity, [20] * 12)
+    wide = 2 if layer.cell.arity else 110
+    batch.children.append(
+        [[node + 1] for node in range(9)] + [[*range(10, 10 + wide)], *[[]] * wide]
+    )
+    batch.features.append(np.cos(np.arange((10 + wide) * DIM, dtype="float32")).reshape(-1, DIM))
+    call, rows = on_rows(layer, batch)
+    outputs, gradients = results_and_gradients(layer, call, rows)
+    assert_close(outputs, expected_outputs(layer.cell, batch), ROUNDING)
+    _, expected = results_and_gradients(
+        layer, lambda x: plain.batch_outputs(layer.cell, x, batch), rows, traced=False
+    )
+    assert_close(gradients, expected, 20 * ROUNDING)
+
+
 @every_cell
 def test_the_downward_pass_is_an_lstm_along_each_path(cell_class):
-    layer = built(ks.TreeRNN(cell_class(2, dtype="float64"), return_nodes=True, direction="both"))
+    layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE), return_nodes=True, direction="both"))
     batch = random_batch(layer.cell.arity, (6, 1, 4))
     call, rows = on_rows(layer, batch)
     outputs, gradients = results_and_gradients(layer, call, rows)
@@ -142,9 +172,11 @@ def test_the_downward_pass_is_an_lstm_along_each_path(cell_class):
                 result.append(np.concatenate([up[node], down]))
         return np.array(result)
 
-    assert_close(outputs, expected(), 1e-12)
+    assert_close(outputs, expected(), ROUNDING)
     arrays = [x, *w_up.values(), *w_down.values()]
-    assert_close(gradients, finite_differences(lambda: score(expected()), arrays), 1e-6)
+    assert_close(
+        gradients, finite_differences(lambda: score(expected()), arrays), max(1e-6, ROUNDING)
+    )
 
 
 @every_cell
@@ -152,16 +184,21 @@ def test_the_downward_pass_is_an_lstm_along_each_path(cell_class):
     ("policy", "tolerance"), [("mixed_bfloat16", 0.1), ("mixed_float16", 0.01)]
 )
 def test_half_precisions(cell_class, policy, tolerance):
+    # The other back ends round after more of their operations.
+    tolerance *= 1 if BACKEND == "tensorflow" else 2
     layer = built(ks.TreeRNN(cell_class(4, dtype=policy), return_nodes=True))
     batch, wide = random_batch(layer.cell.arity), built(ks.TreeRNN(cell_class(4))).cell
     call, rows = on_rows(layer, batch)
     outputs, gradients = results_and_gradients(layer, call, rows)
-    assert outputs.dtype == layer.cell.compute_dtype
+    assert keras.backend.standardize_dtype(outputs.dtype) == layer.cell.compute_dtype
     expected = results_and_gradients(
         wide, lambda x: plain.batch_outputs(wide, x, batch), rows, traced=False
     )
     for ours, theirs in zip([outputs, *gradients], keras.tree.flatten(expected), strict=True):
-        assert np.abs(as_numpy(ours) - as_numpy(theirs)).max() < tolerance * np.abs(theirs).max()
+        assert (
+            np.abs(as_numpy(ours) - as_numpy(theirs)).max()
+            < tolerance * np.abs(as_numpy(theirs)).max()
+        )
 
 
 @every_cell
@@ -172,9 +209,10 @@ def test_regularizers_constraints_and_jit_compile_under_fit(cell_class):
     layer = ks.TreeRNN(cell_class(4, **options))
     model = model_of(layer)
     assert_close(sum(model.losses), sum(np.abs(w).sum() for w in layer.get_weights()) / 2)
-    with pytest.warns(UserWarning, match="Model doesn't support `jit_compile=True`"):
+    refused = pytest.warns(UserWarning, match="Model doesn't support `jit_compile=True`")
+    with nullcontext() if BACKEND == "jax" else refused:
         model.compile("sgd", "mse", jit_compile=True)
-    model.train_on_batch(random_batch(layer.cell.arity).ragged(), np.ones((5, 4)))
+    model.train_on_batch(random_batch(layer.cell.arity).native(), np.ones((5, 4), "float32"))
     assert all(weight.min() >= 0 for weight in layer.get_weights())
 
 
@@ -184,7 +222,7 @@ def test_a_frozen_layer_stays_put_and_passes_gradients_on(cell_class):
     model = model_of(layer)
     before = model.get_weights()
     model.compile("sgd", "mse")
-    model.train_on_batch(random_batch(layer.cell.arity).ragged(), np.ones((5, 4)))
+    model.train_on_batch(random_batch(layer.cell.arity).native(), np.ones((5, 4), "float32"))
     moved = [not np.array_equal(*pair) for pair in zip(before, model.get_weights(), strict=True)]
     assert moved == [True, True] + [False] * (len(moved) - 2)
 
@@ -201,8 +239,9 @@ def test_config_model_and_weights_reload(cell_class, tmp_path):
     fresh.load_weights(tmp_path / "model.weights.h5")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert loaded.get_layer("tree").cell.get_config() == model.get_layer("tree").cell.get_config()
-    inputs = random_batch(model.get_layer("tree").cell.arity).ragged()
-    assert_close([loaded(inputs).values, fresh(inputs).values], [model(inputs).values] * 2, 0)
+    batch = random_batch(model.get_layer("tree").cell.arity)
+    expected, *found = (batch.rows_of(each(batch.native())) for each in (model, loaded, fresh))
+    assert_close(found, [expected] * 2, 0)
 
 
 @every_cell
@@ -231,10 +270,10 @@ def test_dropout_keeps_one_seeded_mask_for_each_tree(cell_class):
     assert 0.2 < np.mean(drawn) < 0.8
 
     layer, twin, other = (on_rows(make(seed), batch, training=True)[0] for seed in (4, 4, 5))
-    first = layer(rows)
+    first = as_numpy(layer(rows))
     assert_close(twin(rows), first)
-    assert not np.allclose(other(rows), first)
-    assert not np.allclose(layer(rows), first)
+    assert not np.allclose(as_numpy(other(rows)), first)
+    assert not np.allclose(as_numpy(layer(rows)), first)
     assert_close(on_rows(make(4), batch)[0](rows), expected_outputs(cell, batch))
 
 
@@ -256,7 +295,7 @@ def test_child_sum_agrees_with_pytorch_tree_lstm():
     edges = [(n, child) for n, row in enumerate(batch.children[0]) for child in row if child >= 0]
     node_order, edge_order = treelstm.calculate_evaluation_orders(edges, 25)
     h, _ = peer(*map(torch.tensor, (batch.features[0], node_order, edges, edge_order)))
-    assert_close(layer(*batch.ragged()).values, h.detach().numpy())
+    assert_close(batch.rows_of(layer(*batch.native())), h.detach().numpy())
 
 
 def test_chainer_cell_gives_what_chainer_7_8_1_gave():
@@ -268,5 +307,5 @@ def test_chainer_cell_gives_what_chainer_7_8_1_gave():
     # Chainer keeps each unit's four gates together, and this library each gate's units.
     x = np.array([x1, x2], "float32").reshape(2, 2, 4).transpose(0, 2, 1).reshape(1, 16)
     cell = built(ks.TreeRNN(ks.ChainerSLSTMCell(2))).cell
-    children = SlottedChildren([0 * memories, memories], arity=2)
-    assert_close(cell.step(x, children, make_linear()), [np.array(h), np.array(c)])
+    children = SlottedChildren([ops.array(0 * memories), ops.array(memories)], arity=2)
+    assert_close(cell.step(ops.array(x), children, make_linear()), [np.array(h), np.array(c)])

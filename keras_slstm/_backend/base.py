@@ -1,0 +1,331 @@
+"""What the package asks of a back end, with the answers of one that runs op by op."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum, auto
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_slstm._backend.steps import Steps
+from keras_slstm._typing import Shape, Tensor
+
+#: `details(i)` gives the values for the `{}` in a message, for the fault with the flat index `i`.
+Details = Callable[[Tensor], Sequence[Tensor]]
+#: `body(states, pieces)` gives the states after one more turn of a loop.
+Body = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
+
+
+class Loop(Enum):
+    """Which of the engine's loops suits a call."""
+
+    PLAIN = auto()
+    COMPILED = auto()
+    #: Compiled, for a call that is certain to need no gradient.
+    COMPILED_FORWARD = auto()
+
+
+class Spec(NamedTuple):
+    """A tensor's shape and type. Only TensorFlow takes `None` for a size."""
+
+    shape: Shape
+    dtype: Any
+
+
+class Traced(NamedTuple):
+    """A function that no longer depends on Python's state: `call(captured, *arguments)`."""
+
+    call: Callable
+    #: The tensors that the function read from outside its arguments.
+    captured: list[Tensor]
+    #: Whether it can be run again for its gradient, which then reaches all that it reads.
+    is_repeatable: bool = True
+    #: For a pullback: its sources' gradients, with `None` for each that it does not give.
+    gradients: Any = None
+
+
+class RowsUsed:
+    """The rows of a variable that a step uses, and their gradient. Here, all of them."""
+
+    def __init__(self, gradient: Tensor):
+        self.gradient = gradient
+
+    def read(self, variable: keras.Variable) -> Tensor:
+        return variable.value
+
+    def write(self, variable: keras.Variable, rows: Tensor) -> None:
+        variable.assign(rows)
+
+    def subtract(self, variable: keras.Variable, change: Tensor) -> None:
+        self.write(variable, self.read(variable) - change)
+
+
+def is_embedding(variable: keras.Variable) -> bool:
+    """Without sparse gradients, only its name tells a table of rows from any other weight."""
+    return variable.name == "embeddings" and len(variable.shape) == 2
+
+
+def first_tensor(batch: Any) -> Tensor:
+    """The one by whose rows Keras weighs a batch."""
+    return next(part for part in keras.tree.flatten(batch) if part is not None)
+
+
+class Kept:
+    def __init__(self, values: Tensor):
+        self._values = values
+
+    def read(self) -> Tensor:
+        return self._values
+
+    def assign(self, values: Tensor) -> None:
+        self._values = values
+
+
+class Backend:
+    #: Whether tensors may be ragged or hold strings.
+    has_ragged = False
+    #: Whether every size must be known before the data is.
+    has_static_shapes = False
+    #: What a cell may raise on rows that it did not expect.
+    op_errors: tuple[type[Exception], ...] = (RuntimeError,)
+
+    def require_tensorflow(self, what: str) -> None:
+        if not self.has_ragged:
+            raise RuntimeError(
+                f"{what} needs the TensorFlow back end, and Keras is running on "
+                f"{keras.config.backend()}. Set KERAS_BACKEND=tensorflow."
+            )
+
+    # Tensors
+
+    def is_ragged(self, values: Any) -> bool:
+        return False
+
+    def is_concrete(self, values: Tensor) -> bool:
+        """Whether Python can read the values now."""
+        return True
+
+    def has_dummy_data(self) -> bool:
+        """Whether Keras is running the model only to learn its shapes, on tensors of any value."""
+        with keras.SymbolicScope() as scope:
+            return scope.original_scope is not None
+
+    def has_symbolic_sizes(self, values: Tensor) -> bool:
+        """Whether sizes that should be static are open, as in an export from JAX."""
+        return self.has_static_shapes and not all(isinstance(size, int) for size in values.shape)
+
+    def eagerly(self) -> AbstractContextManager:
+        """A context in which ops on concrete tensors run at once, even within a trace."""
+        return nullcontext()
+
+    def as_written(self, function: Callable) -> Callable:
+        """`function`, which has no control flow on tensors for a tracer to rewrite."""
+        return function
+
+    def version(self, tensor: Tensor) -> Hashable:
+        """Results made from `tensor` may be used again for as long as this stays the same."""
+        return object()
+
+    def value_of(self, variable: keras.Variable) -> Tensor:
+        """A variable's present value, in the precision of the layer that is being called."""
+        return variable.value
+
+    def mask_of(self, values: Tensor) -> Tensor | None:
+        return getattr(values, "_keras_mask", None)
+
+    def set_mask(self, values: Tensor, mask: Tensor) -> None:
+        values._keras_mask = mask
+
+    # Rows
+
+    def take(self, values: Tensor, indices: Tensor) -> Tensor:
+        """`values[indices]`, for indices that are in range."""
+        return values[indices]
+
+    def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
+        """`take` from an embedding, with a sparse gradient where there are such."""
+        return self.take(table.value, ids)
+
+    def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        """The sum of the rows that have each of the ids `0…count − 1`. There is no other id."""
+        return ops.segment_sum(values, ids, count)
+
+    def argsort(self, keys: Tensor) -> Tensor:
+        """The int32 order that sorts `keys`, and keeps that of equal ones."""
+        return ops.convert_to_tensor(np.argsort(keys, kind="stable"), "int32")
+
+    def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
+        """The int32 indices of the true `flags`.
+
+        With static shapes there are just `room` of them, filled up with the number of flags.
+        """
+        return ops.cast(ops.nonzero(flags)[0], "int32")
+
+    def transposed_product(self, a: Tensor, b: Tensor) -> Tensor:
+        """`aᵀ b`, without a copy of `a`."""
+        return ops.matmul(ops.transpose(a), b)
+
+    def product_with_rows(self, a: Tensor, b: Tensor) -> Tensor:
+        """`a bᵀ`, without a copy of `b`."""
+        return ops.matmul(a, ops.transpose(b))
+
+    def put_row(self, values: Tensor, index: Tensor, row: Tensor) -> Tensor:
+        """`values` with a new row at `index`. The old `values` may no longer be used."""
+        values[index] = row
+        return values
+
+    def uniform(self, shape: Shape, seed: Tensor, step: Tensor) -> Tensor:
+        """float32 numbers in [0, 1), which the two integers decide."""
+        rng = np.random.default_rng([int(seed), int(step)])
+        return ops.convert_to_tensor(rng.random(tuple(shape), "float32"))
+
+    def batched_product(self, a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
+        """`a @ b` for each row of a batch, with sizes that keep changing."""
+        return ops.matmul(a, ops.swapaxes(b, 1, 2) if transpose_b else b)
+
+    # Training
+
+    def crossentropy(self, labels: Tensor, logits: Tensor, smoothing: float = 0.0) -> Tensor:
+        """For each row. `smoothing` is the share of its label that is spread over all classes."""
+        expected = ops.take_along_axis(logits, labels[:, None], 1)[:, 0]
+        if smoothing:
+            expected = (1 - smoothing) * expected + smoothing * ops.mean(logits, 1)
+        return ops.logsumexp(logits, 1) - expected
+
+    def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
+        return RowsUsed(gradient)
+
+    def kept(self, start: Callable[[], Tensor]) -> Any:
+        """What a model's step hands to the next, with `read()` and `assign(values)` of any size."""
+        return Kept(start())
+
+    def steps(self) -> type:
+        """The subclass of `keras.Model` whose steps obey `clip_norm`, on any number of devices."""
+        return Steps
+
+    def count_replicas(self) -> int:
+        """How many copies of the step run, each on its share. JAX's devices run just one."""
+        return 1
+
+    def mean_over_replicas(self, value: Tensor) -> Tensor:
+        return value
+
+    # Checks
+
+    def checked(self, value: Tensor, faults: Tensor, message: str, details: Details) -> Tensor:
+        """Returns the integers `value` if none of `faults` is true, and else raises `message`.
+
+        Work that uses the result waits for the check, so it cannot fail first with a worse message.
+        """
+        if ops.any(faults):
+            first = ops.argmax(ops.cast(ops.reshape(faults, [-1]), "int32"))
+            raise ValueError(message.format(*map(_number, details(first))))
+        return value
+
+    def required(self, value: Tensor, holds: Tensor, message: str, *numbers: Tensor) -> Tensor:
+        """`checked` for one condition and any `value`, in a form that other runtimes pass over."""
+        if not holds:
+            raise ValueError(message.format(*map(_number, numbers)))
+        return value
+
+    def raises_safely(self) -> bool:
+        """Whether `checked` can raise here, and would leave a model's weights as they were."""
+        return True
+
+    # Loops
+
+    def cond(self, holds: Tensor, if_true: Callable, if_false: Callable) -> Any:
+        return if_true() if holds else if_false()
+
+    def while_loop(self, going: Callable, body: Callable, values: Sequence[Any]) -> Any:
+        """Repeats `values = body(*values)` while `going(*values)`. No shape may change."""
+        while going(*values):
+            values = body(*values)
+        return values
+
+    def scan(
+        self,
+        body: Body,
+        states: list[Tensor],
+        inputs: list[Tensor],
+        lengths: list[Tensor] | None = None,
+        return_outputs: bool = True,
+    ) -> tuple[list[Tensor], Tensor | None]:
+        """A loop of at least one turn, under the back end's own autodiff.
+
+        Turn `t` takes `input[t]` of each input. With `lengths`, it takes the next `length[t]` rows,
+        and the states may change their number of rows.
+
+        Returns:
+            The last states, and every turn's first state, joined as the inputs were cut.
+        """
+        cuts = list(map(self.split, inputs, lengths) if lengths else map(ops.unstack, inputs))
+        outputs = []
+        for pieces in zip(*cuts, strict=True):
+            states = body(states, list(pieces))
+            outputs += states[: int(return_outputs)]
+        join = ops.concatenate if lengths else ops.stack
+        return states, join(outputs) if return_outputs else None
+
+    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+        """Consecutive pieces of the given concrete lengths, which add up to all rows."""
+        return ops.split(values, list(accumulate(np.asarray(lengths).tolist()))[:-1])
+
+    def function(self, function: Callable, layer: keras.Layer) -> Callable:
+        """`function` of NumPy arrays and Python's integers, for inference with `layer`'s weights.
+
+        It returns NumPy arrays. With static shapes, each new integer costs a compilation.
+        """
+
+        def call(*arguments: Any) -> Any:
+            tensors = keras.tree.map_structure(
+                lambda x: x if isinstance(x, int) else ops.convert_to_tensor(x), arguments
+            )
+            return keras.tree.map_structure(ops.convert_to_numpy, function(*tensors))
+
+        return call
+
+    # The compiled loop, which only a back end with XLA has
+
+    def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
+        return Loop.PLAIN
+
+    def compiled(self, function: Callable) -> Callable:
+        """`function` under XLA. It is compiled for each new shape of its arguments."""
+        raise NotImplementedError
+
+    def trace(self, function: Callable, *specs: Any) -> Traced:
+        """Runs `function` once, now, on a nest of symbolic tensors for each nest of `Spec`s."""
+        raise NotImplementedError
+
+    def trace_pullback(self, function: Callable, *specs: Any, upstream: Any) -> Traced:
+        """For `function(sources, *others) -> (results, extras)`, traces its gradient.
+
+        The call is `(captured, sources, *others, upstream) -> (d_captured, d_sources, extras)`,
+        and a gradient may be `None` for zero.
+        """
+        raise NotImplementedError
+
+    def with_gradient(
+        self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
+    ) -> Any:
+        """`plain(arguments)`, whose gradient is `backward(arguments, records, upstream)`.
+
+        `forward(arguments)` gives the same results, and those records.
+        """
+        raise NotImplementedError
+
+    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
+        """`size` rows from `start`, where a new `start` costs no compilation."""
+        raise NotImplementedError
+
+    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+        """`values[indices] += rows`, in which repeated indices add up."""
+        raise NotImplementedError
+
+
+def _number(value: Tensor) -> Any:
+    return ops.convert_to_numpy(value).item() if ops.is_tensor(value) else value

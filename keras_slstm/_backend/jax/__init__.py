@@ -1,0 +1,116 @@
+"""JAX, on which every size is static and the engine's loop is always compiled."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+from jax.extend.core import get_opaque_trace_state
+
+from keras_slstm._backend.base import Backend, Details, Loop, RowsUsed, Traced, is_embedding
+from keras_slstm._backend.jax import faults, masks, steps, tracing
+from keras_slstm._typing import Shape, Tensor
+
+
+class _MaskedRows(RowsUsed):
+    def write(self, variable: keras.Variable, rows: Tensor) -> None:
+        is_used = jnp.any(self.gradient != 0, axis=1, keepdims=True)
+        variable.assign(jnp.where(is_used, rows, variable.value))
+
+
+class Jax(Backend):
+    has_static_shapes = True
+
+    def is_concrete(self, values: Tensor) -> bool:
+        return not isinstance(values, jax.core.Tracer)
+
+    def eagerly(self) -> AbstractContextManager:
+        return jax.ensure_compile_time_eval()
+
+    def version(self, tensor: Tensor) -> Hashable:
+        return get_opaque_trace_state()
+
+    def mask_of(self, values: Tensor) -> Tensor | None:
+        return masks.mask_of(values)
+
+    def set_mask(self, values: Tensor, mask: Tensor) -> None:
+        masks.set_mask(values, mask)
+
+    def take(self, values: Tensor, indices: Tensor) -> Tensor:
+        return jnp.take(values, indices, axis=0, mode="clip")
+
+    def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        return jax.ops.segment_sum(values, ids, count)
+
+    def argsort(self, keys: Tensor) -> Tensor:
+        return jnp.argsort(keys, stable=True).astype("int32")
+
+    def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
+        return jnp.flatnonzero(flags, size=room, fill_value=flags.size).astype("int32")
+
+    def put_row(self, values: Tensor, index: Tensor, row: Tensor) -> Tensor:
+        return values.at[index].set(row)
+
+    def uniform(self, shape: Shape, seed: Tensor, step: Tensor) -> Tensor:
+        return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape, "float32")
+
+    def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
+        return _MaskedRows(gradient) if is_embedding(variable) else RowsUsed(gradient)
+
+    def steps(self) -> type:
+        return steps.JaxSteps
+
+    def checked(self, value: Tensor, flags: Tensor, message: str, details: Details) -> Tensor:
+        if self.is_concrete(flags):
+            with self.eagerly():
+                return super().checked(value, flags, message, details)
+        if not flags.size:
+            return value
+        return faults.checked(value, jnp.any(flags), message, details(jnp.argmax(flags)))
+
+    def required(self, value: Tensor, holds: Tensor, message: str, *numbers: Tensor) -> Tensor:
+        if self.is_concrete(holds):
+            return super().required(value, holds, message, *numbers)
+        return faults.checked(value, ~holds, message, numbers)
+
+    def raises_safely(self) -> bool:
+        return faults.are_collected() or self.is_concrete(jnp.zeros(()) + 0)
+
+    def cond(self, holds: Tensor, if_true: Callable, if_false: Callable) -> Any:
+        if self.is_concrete(holds):
+            return super().cond(holds, if_true, if_false)
+        return jax.lax.cond(holds, if_true, if_false)
+
+    def while_loop(self, going: Callable, body: Callable, values: Sequence[Any]) -> Any:
+        # Outside a trace, a new `lax.while_loop` would be compiled at every call.
+        if self.is_concrete(going(*values)):
+            return super().while_loop(going, body, values)
+        return jax.lax.while_loop(lambda v: going(*v), lambda v: tuple(body(*v)), tuple(values))
+
+    def function(self, function: Callable, layer: keras.Layer) -> Callable:
+        return tracing.inference_function(function, layer)
+
+    def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
+        return Loop.COMPILED
+
+    def compiled(self, function: Callable) -> Callable:
+        return jax.jit(function)
+
+    def trace(self, function: Callable, *specs: Any) -> Traced:
+        return tracing.trace(function, specs)
+
+    def trace_pullback(self, function: Callable, *specs: Any, upstream: Any) -> Traced:
+        return tracing.trace_pullback(function, specs)
+
+    def with_gradient(
+        self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
+    ) -> Any:
+        return tracing.with_gradient(plain, forward, backward, arguments)
+
+    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
+        return jax.lax.dynamic_slice_in_dim(values, start, size)
+
+    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+        return values.at[indices].add(rows)

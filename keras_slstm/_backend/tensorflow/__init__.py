@@ -1,0 +1,193 @@
+"""TensorFlow, whose traces take tensors of any size, ragged ones and strings too."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_slstm._backend.base import Backend, Body, Details, Loop, RowsUsed, Traced
+from keras_slstm._backend.tensorflow import (
+    checks,
+    gradients,
+    kernels,
+    loops,
+    purpose,
+    steps,
+    tracing,
+)
+from keras_slstm._typing import Shape, Tensor
+
+
+class _KeptInEachReplica:
+    def __init__(self, start: Callable[[], Tensor]):
+        self._shape = [size or None for size in start().shape]
+        self._variable = tf.Variable(
+            start,
+            trainable=False,
+            # Given a rank, the graph optimizer takes the old batch size to equal the new one.
+            shape=tf.TensorShape(None),
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+        )
+        self.assign = self._variable.assign
+
+    def read(self) -> Tensor:
+        return tf.ensure_shape(tf.convert_to_tensor(self._variable), self._shape)
+
+
+class TensorFlow(Backend):
+    has_ragged = True
+    op_errors = (tf.errors.OpError,)
+
+    def is_ragged(self, values: Any) -> bool:
+        return isinstance(values, tf.RaggedTensor)
+
+    def is_concrete(self, values: Tensor) -> bool:
+        return not tf.is_symbolic_tensor(values)
+
+    def has_dummy_data(self) -> bool:
+        """Keras only traces the model then, so no check runs."""
+        return False
+
+    def eagerly(self) -> AbstractContextManager:
+        return tf.init_scope()
+
+    def as_written(self, function: Callable) -> Callable:
+        return tf.autograph.experimental.do_not_convert(function)
+
+    def version(self, tensor: Tensor) -> Hashable:
+        if isinstance(tensor, tf.Variable):
+            return object()
+        return None if tf.executing_eagerly() else id(tf.compat.v1.get_default_graph())
+
+    def value_of(self, variable: keras.Variable) -> Tensor:
+        return tf.convert_to_tensor(variable)
+
+    def take(self, values: Tensor, indices: Tensor) -> Tensor:
+        # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
+        @tf.custom_gradient
+        def take(values: Tensor) -> tuple[Tensor, Callable]:
+            count = tf.shape(values)[0]
+
+            def gradient(d: Tensor) -> Tensor:
+                summed = tf.math.unsorted_segment_sum(d, indices, count)
+                summed.set_shape(values.shape)
+                return summed
+
+            return tf.gather(values, indices), gradient
+
+        return take(values) if values.dtype.is_floating else tf.gather(values, indices)
+
+    def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
+        return tf.gather(table.value, ids)
+
+    def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        return tf.math.unsorted_segment_sum(values, ids, count)
+
+    def argsort(self, keys: Tensor) -> Tensor:
+        return tf.argsort(keys, stable=True)
+
+    def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
+        return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
+
+    def transposed_product(self, a: Tensor, b: Tensor) -> Tensor:
+        return tf.matmul(a, b, transpose_a=True)
+
+    def product_with_rows(self, a: Tensor, b: Tensor) -> Tensor:
+        return tf.matmul(a, b, transpose_b=True)
+
+    def put_row(self, values: Tensor, index: Tensor, row: Tensor) -> Tensor:
+        return tf.tensor_scatter_nd_update(values, tf.reshape(index, [1, 1]), row[None])
+
+    def uniform(self, shape: Shape, seed: Tensor, step: Tensor) -> Tensor:
+        return tf.random.stateless_uniform(shape, [tf.cast(x, tf.int64) for x in (seed, step)])
+
+    def batched_product(self, a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
+        return kernels.batched_product(a, b, transpose_b)
+
+    def crossentropy(self, labels: Tensor, logits: Tensor, smoothing: float = 0.0) -> Tensor:
+        if smoothing:
+            return kernels.smoothed_crossentropy(labels, logits, smoothing)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+
+    def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
+        return gradients.SparseRows(gradient)
+
+    def kept(self, start: Callable[[], Tensor]) -> Any:
+        return _KeptInEachReplica(start)
+
+    def steps(self) -> type:
+        return steps.Steps
+
+    def count_replicas(self) -> int:
+        return gradients.count_replicas()
+
+    def mean_over_replicas(self, value: Tensor) -> Tensor:
+        if self.count_replicas() == 1:
+            return value
+        return tf.distribute.get_replica_context().all_reduce("MEAN", value)
+
+    def checked(self, value: Tensor, faults: Tensor, message: str, details: Details) -> Tensor:
+        return checks.checked(value, faults, message, details)
+
+    def required(self, value: Tensor, holds: Tensor, message: str, *numbers: Tensor) -> Tensor:
+        if self.is_concrete(holds):
+            return super().required(value, holds, message, *numbers)
+        return checks.asserted(value, holds, message, numbers)
+
+    def raises_safely(self) -> bool:
+        return not purpose.is_under_xla()
+
+    def cond(self, holds: Tensor, if_true: Callable, if_false: Callable) -> Any:
+        return (super().cond if self.is_concrete(holds) else tf.cond)(holds, if_true, if_false)
+
+    def while_loop(self, going: Callable, body: Callable, values: Sequence[Any]) -> Any:
+        return loops.while_loop(going, body, values)
+
+    def scan(
+        self,
+        body: Body,
+        states: list[Tensor],
+        inputs: list[Tensor],
+        lengths: list[Tensor] | None = None,
+        return_outputs: bool = True,
+    ) -> tuple[list[Tensor], Tensor | None]:
+        scan = super().scan if tf.executing_eagerly() else loops.scan
+        return scan(body, states, inputs, lengths, return_outputs)
+
+    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+        return tf.split(values, lengths)
+
+    def function(self, function: Callable, layer: keras.Layer) -> Callable:
+        return tracing.inference_function(function)
+
+    def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
+        return purpose.loop_for(tensors, layer, training)
+
+    def compiled(self, function: Callable) -> Callable:
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def trace(self, function: Callable, *specs: Any) -> Traced:
+        return tracing.trace(function, specs)
+
+    def trace_pullback(self, function: Callable, *specs: Any, upstream: Any) -> Traced:
+        return tracing.trace_pullback(function, (*specs, upstream))
+
+    def with_gradient(
+        self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
+    ) -> Any:
+        return tracing.with_gradient(forward, backward, arguments)
+
+    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
+        # `tf.slice` is compiled for each start. `keras.ops.slice_update` uses this module too.
+        from tensorflow.compiler.tf2xla.python import xla
+
+        rest = values.shape[1:]
+        rows = xla.dynamic_slice(values, tf.stack([start, *[0] * len(rest)]), [size, *rest])
+        rows.set_shape([size if isinstance(size, int) else None, *rest])
+        return rows
+
+    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+        return tf.tensor_scatter_nd_add(values, indices[..., None], rows)

@@ -1,0 +1,58 @@
+"""PyTorch, which runs op by op."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+
+import keras
+import torch
+
+from keras_slstm._backend.base import Backend, RowsUsed, is_embedding
+from keras_slstm._typing import Tensor
+
+
+class _PickedRows(RowsUsed):
+    def __init__(self, gradient: Tensor):
+        self._rows = torch.nonzero(gradient.abs().amax(1) != 0)[:, 0]
+        super().__init__(gradient[self._rows])
+
+    def read(self, variable: keras.Variable) -> Tensor:
+        return variable.value[self._rows]
+
+    def write(self, variable: keras.Variable, rows: Tensor) -> None:
+        variable.value.data[self._rows] = rows.detach()
+
+
+class Torch(Backend):
+    def eagerly(self) -> AbstractContextManager:
+        return torch.no_grad()
+
+    def version(self, tensor: Tensor) -> Hashable:
+        # A tensor can change in place, also through an array that shares its memory.
+        return tensor.shape, tensor.cpu().numpy().tobytes(), torch.is_inference_mode_enabled()
+
+    def take(self, values: Tensor, indices: Tensor) -> Tensor:
+        rows = values.index_select(0, indices.reshape(-1))
+        return rows.reshape(*indices.shape, *values.shape[1:])
+
+    def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        return values.new_zeros((int(count), *values.shape[1:])).index_add(0, ids, values)
+
+    def argsort(self, keys: Tensor) -> Tensor:
+        return torch.argsort(keys, stable=True).int()
+
+    def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
+        return torch.nonzero(flags)[:, 0].int()
+
+    def crossentropy(self, labels: Tensor, logits: Tensor, smoothing: float = 0.0) -> Tensor:
+        return torch.nn.functional.cross_entropy(
+            logits, labels.long(), reduction="none", label_smoothing=smoothing
+        )
+
+    def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
+        return _PickedRows(gradient) if is_embedding(variable) else RowsUsed(gradient)
+
+    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+        return torch.split(values, lengths.tolist())
+
+    def function(self, function: Callable, layer: keras.Layer) -> Callable:
+        return super().function(torch.no_grad()(function), layer)

@@ -1,0 +1,291 @@
+"""The compiled loop, and the loop backwards that takes its gradient.
+
+Autodiff would copy the state buffers in each turn, and add a small product to each kernel's
+gradient. Here the buffers are written in place, and one product at the end gives each kernel's.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_slstm._backend import backend
+from keras_slstm._backend.base import Loop, Spec, Traced
+from keras_slstm._engine.routes import Branches, Plan, Route, Span, Window
+from keras_slstm._engine.rows import count_rows
+from keras_slstm._engine.turn import Operands, Product, Step, Turn
+from keras_slstm._typing import Tensor
+
+
+class _Arguments(NamedTuple):
+    route: Any
+    given: list[Tensor]
+    inputs: list[Tensor]
+    shared: list[Tensor]
+    changing: list[Tensor]
+    #: For each shape of window, what its forward and its backward trace read from outside.
+    forward_captured: list[list[Tensor]]
+    backward_captured: list[list[Tensor]]
+
+
+class _Records(NamedTuple):
+    plan: Plan
+    products: list[Tensor]
+    #: The changing variables' values before each turn.
+    changing: list[Tensor]
+
+
+def run_compiled(
+    step: Step,
+    variables: Sequence[keras.Variable],
+    route: Route,
+    given: list[Tensor],
+    inputs: list[Tensor],
+    constants: list[Tensor],
+    loop: Loop,
+) -> list[Tensor] | None:
+    """Runs `step` along `route`.
+
+    Args:
+        variables: Those that `step` is known to read.
+        given: For each state, the first rows of its buffer.
+        inputs: Tensors with a row for each node, and spare ones for the last window.
+        constants: Tensors that every turn reads whole.
+
+    Returns:
+        The buffer of each state, or `None` if `step` needs the plain loop.
+    """
+    shared = [*map(backend.value_of, variables), *constants]
+
+    def specs(nodes: int | None, reads: int | None) -> Operands:
+        slots = tuple(route.sources.shape[1:]) if isinstance(route, Branches) else ()
+        owners = [Spec((reads,), "int32")] * len(getattr(route, "edges", ()))
+        return Operands(
+            [Spec((reads, *slots, x.shape[1]), x.dtype) for x in given] + owners,
+            [Spec((nodes, *x.shape[1:]), x.dtype) for x in inputs],
+            [Spec(tuple(size or nodes for size in x.shape), x.dtype) for x in shared],
+        )
+
+    widths = route.widths()
+    nodes, reads = widths[0]
+    example = specs(nodes or 3, reads or (7 if getattr(route, "edges", ()) else nodes or 3))
+    turn = Turn(step, variables, example)
+    if not turn.is_repeatable:
+        return None
+    # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`
+    # last only as long as the layer's call.
+    forward = _for_each(widths, lambda *width: turn.trace_forward(specs(*width)))
+    backward = _for_each(
+        widths if loop is Loop.COMPILED else [], lambda *width: turn.trace_backward(specs(*width))
+    )
+    passes = _Passes(turn.products, forward, backward)
+    changing = [backend.value_of(variable) for variable in turn.changing]
+    captured = ([traced.captured for traced in traces] for traces in (forward, backward))
+    arguments = _Arguments(route, given, inputs, shared, changing, *captured)
+    unrecorded = backend.compiled(lambda arguments: passes.forward(arguments, record=False)[0])
+    if loop is Loop.COMPILED:
+        forward_loop = backend.compiled(lambda arguments: passes.forward(arguments, record=True))
+
+        def recorded(arguments: _Arguments) -> tuple:
+            (states, changed), records = forward_loop(arguments)
+            return (states, changed), (states, records)
+
+        states, changed = backend.with_gradient(unrecorded, recorded, passes.gradient, arguments)
+    else:
+        states, changed = unrecorded(arguments)
+    for variable, value in zip(turn.changing, changed, strict=True):
+        variable.assign(value)
+    return states
+
+
+def _for_each(widths: list[tuple], trace: Callable) -> list[Traced]:
+    """Windows whose sizes are not known yet share a trace."""
+    traces = {width: trace(*width) for width in dict.fromkeys(widths)}
+    return [traces[width] for width in widths]
+
+
+class _Passes:
+    def __init__(self, products: list[Product], forward: list[Traced], backward: list[Traced]):
+        self._products, self._forward, self._backward = products, forward, backward
+        self._compiled_backward = backend.compiled(self._backward_loop)
+
+    def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list], _Records]:
+        plan, first, room = a.route.plan(), count_rows(a.given[0]), count_rows(a.inputs[0])
+
+        def reading(window: Window, states: list[Tensor], *_: Any) -> list[Tensor]:
+            return [window.read(state) for state in states]
+
+        def turn(t: Tensor, window: Window, choice: int, reads: list, *carry: Any) -> tuple:
+            states, changing, products, history = carry
+            operands = Operands(
+                [*reads, *window.owners], [*map(window.nodes.of, a.inputs)], a.shared
+            )
+            new, found, changed = self._forward[choice].call(
+                a.forward_captured[choice], operands, changing
+            )
+            spans = self._spans(window)
+            return (
+                list(map(window.nodes.moved(first).written, states, new)),
+                changed,
+                list(map(Span.written, spans, products, found)),
+                [Span(t, 1).written(h, x[None]) for h, x in zip(history, changing, strict=False)],
+            )
+
+        states = [ops.pad(rows, [[0, room], [0, 0]]) for rows in a.given]
+        products = self._buffers(a, axis=1) if record else []
+        history = [ops.zeros((room, *x.shape), x.dtype) for x in a.changing if record]
+        carry = states, a.changing, products, history
+        states, changed, products, history = _each_turn(a.route, plan, 1, reading, turn, carry)
+        return (states, changed), _Records(plan, products, history)
+
+    def gradient(self, a: _Arguments, kept: tuple[list, _Records], upstream: tuple) -> _Arguments:
+        d, factors, d_products = self._compiled_backward(a, *kept, upstream[0])
+        d_shared = list(d.shared)
+        for index, x in factors.items():
+            _, kernel, per_read = self._products[index]
+            used = slice(None if backend.has_static_shapes else a.route.rows_used(per_read))
+            late = backend.transposed_product(x[used], d_products[index][used])
+            d_shared[kernel] = late if d_shared[kernel] is None else d_shared[kernel] + late
+        return d._replace(shared=d_shared)
+
+    def _backward_loop(
+        self, a: _Arguments, states: list[Tensor], records: _Records, d_states: list[Tensor]
+    ) -> tuple[_Arguments, dict[int, Tensor], dict[int, Tensor]]:
+        """The arguments' gradients less the kernels', and both factors of each of those."""
+        first = count_rows(a.given[0])
+        # Small products run much faster on a kernel that is already transposed.
+        transposed = [ops.transpose(a.shared[product.kernel]) for product in self._products]
+        like, like_products = self._backward[0].gradients
+
+        def reading(window: Window, d_states: list[Tensor], *_: Any) -> tuple[list, list]:
+            own = window.nodes.moved(first)
+            return [own.where_live(own.of(d), 0) for d in d_states], [*map(window.read, states)]
+
+        def turn(t: Tensor, window: Window, choice: int, read: tuple, *carry: Any) -> tuple:
+            d_states, d_inputs, d_shared, d_captured, factors, d_products = carry
+            spans, d_new, reads = self._spans(window), read[0], [*read[1], *window.owners]
+            operands = Operands(reads, [*map(window.nodes.of, a.inputs)], a.shared)
+            d_outside, (d, d_found), found = self._backward[choice].call(
+                a.backward_captured[choice],
+                (operands, list(map(Span.of, spans, records.products))),
+                [Span(t, 1).of(values)[0] for values in records.changing],
+                transposed,
+                d_new,
+            )
+            return (
+                [
+                    buffer if rows is None else window.added(buffer, rows)
+                    for buffer, rows in zip(d_states, d.reads, strict=False)
+                ],
+                {i: window.nodes.live_written(x, d.inputs[i]) for i, x in d_inputs.items()},
+                {i: _added(x, d.shared[i]) for i, x in d_shared.items()},
+                [
+                    {i: _added(x, d_outside[i]) if other == choice else x for i, x in xs.items()}
+                    for other, xs in enumerate(d_captured)
+                ],
+                {i: spans[i].live_written(x, found[i]) for i, x in factors.items()},
+                {i: spans[i].live_written(x, d_found[i]) for i, x in d_products.items()},
+            )
+
+        carry = (
+            d_states,
+            _where_given(like.inputs, map(ops.zeros_like, a.inputs)),
+            _where_given(like.shared, map(_zero_total, a.shared)),
+            [
+                {i: _zero_total(x) for i, x in enumerate(values) if _is_float(x)}
+                for values in a.backward_captured
+            ],
+            *(_where_given(like_products, self._buffers(a, axis)) for axis in range(2)),
+        )
+        d_states, d_inputs, d_shared, d_captured, factors, d_products = _each_turn(
+            a.route, records.plan, -1, reading, turn, carry
+        )
+        d = keras.tree.map_structure(lambda _: None, a)._replace(
+            given=[d[:first] for d in d_states],
+            inputs=_listed(d_inputs, a.inputs),
+            shared=_listed(d_shared, a.shared),
+            backward_captured=list(map(_listed, d_captured, a.backward_captured)),
+        )
+        return d, factors, d_products
+
+    def _spans(self, window: Window) -> list[Span]:
+        return [window.reads if product.per_read else window.nodes for product in self._products]
+
+    def _buffers(self, a: _Arguments, axis: int) -> list[Tensor]:
+        """For each product, zeros that are as wide as one axis of its kernel."""
+        return [
+            ops.zeros(
+                (count_rows(a.route.sources if per_read else a.inputs[0]), a.shared[k].shape[axis]),
+                a.shared[k].dtype,
+            )
+            for _, k, per_read in self._products
+        ]
+
+
+def _each_turn(
+    route: Route, plan: Plan, direction: int, reading: Callable, turn: Callable, carry: tuple
+) -> tuple:
+    """`carry = turn(t, window, choice, reading(window, *carry), *carry)` for every turn `t`.
+
+    A turn is handed what it reads by the one before. XLA would copy a whole buffer in each turn if
+    it saw the old one read beside its update.
+    """
+    choices = range(len(route.widths()))
+
+    def is_left(t: Tensor, *_: Any) -> Tensor:
+        return (t >= 0) & (t < plan.turns)
+
+    def run_of(choice: int, t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
+        """The turns from `t` on that have this shape of window."""
+
+        def going(t: Tensor, *_: Any) -> Tensor:
+            if len(choices) == 1:
+                return is_left(t)
+            return is_left(t) & ops.equal(backend.take(plan.choices, ops.maximum(t, 0)), choice)
+
+        def body(t: Tensor, read: list[Tensor], carry: tuple) -> tuple:
+            carry = turn(t, route.window(plan, t, choice), choice, read, *carry)
+            t += direction
+            return t, reading(route.window(plan, t, choice), *carry), carry
+
+        start = t, reading(route.window(plan, t, choice), *carry), carry
+        if isinstance(plan.turns, int):
+            # A known number of turns lets JAX differentiate this loop too.
+            t, _, carry = ops.fori_loop(0, plan.turns, lambda _, values: body(*values), start)
+        else:
+            t, _, carry = backend.while_loop(going, body, start)
+        return t, carry
+
+    def every_run(t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
+        for choice in choices:
+            t, carry = run_of(choice, t, carry)
+        return t, carry
+
+    start = ops.cast(0 if direction > 0 else plan.turns - 1, "int32"), carry
+    return (
+        every_run(*start) if len(choices) == 1 else backend.while_loop(is_left, every_run, start)
+    )[1]
+
+
+def _where_given(gradients: list[Any], zeros: Iterable[Tensor]) -> dict[int, Tensor]:
+    """The loop carries a total only for what has a gradient."""
+    return {index: total for index, total in enumerate(zeros) if gradients[index] is not None}
+
+
+def _listed(totals: dict[int, Tensor], like: list[Tensor]) -> list[Tensor | None]:
+    return [ops.cast(totals[i], x.dtype) if i in totals else None for i, x in enumerate(like)]
+
+
+def _added(total: Tensor, d: Tensor) -> Tensor:
+    return total + ops.cast(d, total.dtype)
+
+
+def _is_float(values: Tensor) -> bool:
+    return keras.backend.is_float_dtype(values.dtype)
+
+
+def _zero_total(like: Tensor) -> Tensor:
+    """Sums over many turns lose too much in half precision."""
+    is_half = keras.backend.standardize_dtype(like.dtype) in ("float16", "bfloat16")
+    return ops.zeros_like(like, "float32" if is_half else None)

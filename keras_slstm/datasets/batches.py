@@ -1,0 +1,124 @@
+"""A source of batches, as the kind of dataset that the back end's `fit` takes best."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count as counting
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_slstm._arguments import require_whole
+from keras_slstm._backend import backend
+
+# Rows are sorted within pools. A pool is a small share of the data, so that epochs differ.
+_MIN_POOLS, _MAX_POOL_BATCHES = 8, 64
+
+
+class Order(NamedTuple):
+    """Which rows go together, in which epoch."""
+
+    size: int
+    batch_size: int
+    shuffle: bool = False
+    seed: int | None = None
+    #: If given, a shuffled batch holds rows of like length.
+    lengths: np.ndarray | None = None
+
+    @property
+    def num_batches(self) -> int:
+        return -(-self.size // self.batch_size)
+
+    def epoch(self, seed: int) -> Sequence[np.ndarray]:
+        """The rows of each batch."""
+        rng = np.random.default_rng(seed)
+        rows = rng.permutation(self.size) if self.shuffle else np.arange(self.size)
+        if not self.shuffle or self.lengths is None:
+            return np.split(rows, range(self.batch_size, self.size, self.batch_size))
+        pool = self.batch_size * np.clip(self.num_batches // _MIN_POOLS, 1, _MAX_POOL_BATCHES)
+        rows = rows[np.lexsort([self.lengths[rows], np.arange(self.size) // pool])]
+        batches = np.split(rows, range(self.batch_size, self.size, self.batch_size))
+        return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def as_dataset(
+    gather: Callable[[np.ndarray], Any], order: Order, pad: Callable | None = None
+) -> Any:
+    """A `tf.data.Dataset` on TensorFlow, and elsewhere a `keras.utils.PyDataset`.
+
+    Args:
+        gather: Gives the batch of some rows, as a nest of arrays and `Ragged`s.
+        pad: Turns each `Ragged` of such a batch into an array.
+    """
+    require_whole(1, batch_size=order.batch_size)
+    if backend.has_ragged:
+        from keras_slstm.tensorflow.datasets import tf_dataset
+
+        return tf_dataset(gather, order, pad)
+    return Batches.of_rows(gather if pad is None else lambda rows: pad(gather(rows)), order)
+
+
+def as_tensors(batch: Any) -> Any:
+    """A nest of arrays and `Ragged`s, as tensors on TensorFlow, and elsewhere as it is."""
+    if not backend.has_ragged:
+        return batch
+    from keras_slstm.tensorflow.datasets import tf_tensors
+
+    return tf_tensors(batch)
+
+
+class Batches(keras.utils.PyDataset):
+    """`get(index)` for each of `count` batches, with `tf.data`'s `take`, `skip` and `repeat`."""
+
+    def __init__(self, get: Callable[[int], Any], count: int | None, reshuffle: Callable[[], None]):
+        super().__init__()
+        self._get, self._count, self._reshuffle = get, count, reshuffle
+
+    @classmethod
+    def of_rows(cls, gather: Callable[[np.ndarray], Any], order: Order) -> "Batches":
+        # Without a seed, `keras.utils.set_random_seed` decides.
+        is_open = order.shuffle and order.seed is None
+        seeds = np.random.default_rng(np.random.randint(2**31) if is_open else order.seed)
+        rows: list[np.ndarray] = []
+
+        def reshuffle() -> None:
+            rows[:] = order.epoch(int(seeds.integers(2**31)))
+
+        reshuffle()
+        return cls(lambda index: gather(rows[index]), order.num_batches, reshuffle)
+
+    @property
+    def num_batches(self) -> int | None:
+        return self._count
+
+    def __len__(self) -> int:
+        if self._count is None:
+            raise TypeError("The dataset is infinite.")
+        return self._count
+
+    def __getitem__(self, index: int) -> Any:
+        return self._get(index)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from map(self._get, counting() if self._count is None else range(self._count))
+        self._reshuffle()
+
+    def on_epoch_end(self) -> None:
+        self._reshuffle()
+
+    def take(self, count: int) -> "Batches":
+        kept = count if self._count is None else min(count, self._count)
+        return Batches(self._get, kept, self._reshuffle)
+
+    def skip(self, count: int) -> "Batches":
+        left = None if self._count is None else max(self._count - count, 0)
+        return Batches(lambda index: self._get(index + count), left, self._reshuffle)
+
+    def repeat(self, count: int | None = None) -> "Batches":
+        size = len(self)
+
+        def get(index: int) -> Any:
+            if index and not index % size:
+                self._reshuffle()
+            return self._get(index % size)
+
+        return Batches(get, count and count * size, lambda: None)

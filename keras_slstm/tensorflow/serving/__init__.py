@@ -1,0 +1,1 @@
+"""The signatures of an export for TensorFlow Serving, and its files."""

@@ -1,0 +1,42 @@
+"""Models on the other back ends and on several devices, each in a process of its own."""
+
+import json
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from tests.helpers import BACKEND, assert_close, run_python
+
+pytestmark = pytest.mark.slow
+BACKENDS = ("tensorflow", "jax", "torch")
+
+
+def run(*arguments, **environment):
+    printed = run_python("-m", "tests.backends.programs", *arguments, **environment)
+    return json.loads(printed.splitlines()[-1])
+
+
+def assert_same(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for name, (said, numbers) in ours.items():
+        if isinstance(next(iter(said), ""), str):
+            assert said == theirs[name][0], name
+        else:
+            assert_close(np.array(said), np.array(theirs[name][0]), 2e-4)
+        assert_close(np.array(numbers), np.array(theirs[name][1]), 1e-4)
+
+
+@pytest.mark.skipif(not all(map(find_spec, BACKENDS)), reason="needs all three back ends")
+def test_a_model_saved_on_any_back_end_answers_and_trains_alike_on_the_others(tmp_path):
+    for name in BACKENDS:
+        run("save", tmp_path, KERAS_BACKEND=name)
+    first, *others = (run("load", tmp_path, KERAS_BACKEND=name) for name in BACKENDS)
+    assert len(first) == 5 * len(BACKENDS)
+    for other in others:
+        assert_same(other, first)
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="is about JAX")
+def test_two_devices_end_with_the_weights_of_one():
+    assert_same(*(run("on_devices", n, JAX_NUM_CPU_DEVICES=str(n)) for n in (2, 1)))
