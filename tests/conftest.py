@@ -2,7 +2,6 @@ import ctypes
 import gc
 import os
 import platform
-import re
 from pathlib import Path
 
 import keras
@@ -14,14 +13,6 @@ IS_GLIBC = platform.libc_ver()[0] == "glibc"
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_ignore_collect(collection_path):
-    """On another back end, leaves out the files that are about TensorFlow, which import it."""
-    if keras.config.backend() == "tensorflow" or collection_path.suffix != ".py":
-        return None
-    imports = r"^(import tensorflow|from tests\.serving)"
-    return bool(re.search(imports, collection_path.read_text("utf-8"), re.MULTILINE)) or None
 
 
 @pytest.fixture(autouse=True)

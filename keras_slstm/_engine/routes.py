@@ -5,6 +5,7 @@ turn works on a window of a fixed number of lanes, of which the first are live. 
 rubbish from real numbers, which a later turn overwrites and no gradient reaches.
 """
 
+from bisect import bisect
 from typing import Any, NamedTuple
 
 from keras import ops
@@ -14,7 +15,9 @@ from keras_slstm._engine.rows import count_rows, indices, take, total
 from keras_slstm._typing import Tensor
 
 # A turn costs about as much as this many lanes do, whatever its width.
-_TURN_COST = 12
+_TURN_COST = 24
+# The lanes of the narrow and of the wide window: below each of these rooms, and above the last.
+_ROOMS, _LANES = (128, 2048), ((4, 8), (8, 48), (8, 128))
 # An edge takes about this share of a node's work.
 _EDGES_PER_LANE = 3
 
@@ -176,6 +179,8 @@ Route = Chain | Branches
 def lane_counts(room: Tensor) -> list[Tensor]:
     """The widths of the windows for so many nodes: narrow for the deep levels, and wide."""
     if isinstance(room, int):
-        return [4] if room < 128 else [4, 32] if room < 2048 else [8, 128]
-    steps = ops.convert_to_tensor([[4, 8], [4, 32], [8, 128]], "int32")
-    return list(ops.unstack(take(steps, total(ops.array([128, 2048], "int32") <= room))))
+        # In a small batch, a second window would save less than it costs to compile.
+        return list(_LANES[bisect(_ROOMS, room)]) if room >= _ROOMS[0] else [4]
+    return list(
+        ops.unstack(take(ops.array(_LANES, "int32"), total(ops.array(_ROOMS, "int32") <= room)))
+    )

@@ -1,6 +1,7 @@
 """A source of batches, as the kind of dataset that the back end's `fit` takes best."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count as counting
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from keras_slstm._arguments import require_whole
 from keras_slstm._backend import backend
+from keras_slstm.datasets.ragged import rows_of
 
 # Rows are sorted within pools. A pool is a small share of the data, so that epochs differ.
 _MIN_POOLS, _MAX_POOL_BATCHES = 8, 64
@@ -40,20 +42,19 @@ class Order(NamedTuple):
         return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def as_dataset(
-    gather: Callable[[np.ndarray], Any], order: Order, pad: Callable | None = None
-) -> Any:
+def as_dataset(columns: Any, order: Order, pad: Callable | None = None) -> Any:
     """A `tf.data.Dataset` on TensorFlow, and elsewhere a `keras.utils.PyDataset`.
 
     Args:
-        gather: Gives the batch of some rows, as a nest of arrays and `Ragged`s.
-        pad: Turns each `Ragged` of such a batch into an array.
+        columns: A nest of arrays, `Ragged`s and `Coded`s. A batch has some rows of each.
+        pad: Turns each `Ragged` of a batch into an array.
     """
     require_whole(1, batch_size=order.batch_size)
     if backend.has_ragged:
         from keras_slstm.tensorflow.datasets import tf_dataset
 
-        return tf_dataset(gather, order, pad)
+        return tf_dataset(columns, order, pad)
+    gather = partial(rows_of, columns)
     return Batches.of_rows(gather if pad is None else lambda rows: pad(gather(rows)), order)
 
 

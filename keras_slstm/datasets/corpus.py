@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from keras_slstm.datasets.labels import UNLABELLED, ClassIds, LabelError
-from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.ragged import Coded, Ragged
 from keras_slstm.datasets.tensors import checked_trees, flat_children
 from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
@@ -20,7 +20,11 @@ _CHUNK_NODES = 1 << 16
 
 
 class Corpus:
-    """Reads `trees` once. A stream's arrays go to temporary files, and a list's stay in memory."""
+    """Reads `trees` once. A stream's arrays go to temporary files, and a list's stay in memory.
+
+    Attributes:
+        inputs, labels: By name and by kind, columns with a row for each tree.
+    """
 
     def __init__(
         self,
@@ -30,34 +34,34 @@ class Corpus:
         features: Mapping[str, Iterable[Any]],
         vocabulary: Vocabulary | None,
     ) -> None:
-        self._label_kinds = label_kinds
         word_ids: dict[str, int] = defaultdict(count().__next__)
         sizes: list[int] = []
-        slot_counts: list[int] = []
+        slots = 0
         labelled: set[str] = set()
         with ExitStack() as cleanup:
             new_file: Any = io.BytesIO if isinstance(trees, Sized) else tempfile.TemporaryFile
-            names = ("tokens", "children", "child_counts", *label_kinds)
+            names = ("tokens", "children", "child_splits", *label_kinds)
             files = {name: cleanup.enter_context(new_file()) for name in names}
+            files["child_splits"].write(np.zeros(1, np.int64).tobytes())
             for chunk in _chunks(checked_trees(trees)):
                 tokens = chain.from_iterable(tree.tokens for tree in chunk)
                 arrays = {"tokens": np.fromiter(map(word_ids.__getitem__, tokens), np.int32)}
-                arrays["children"], arrays["child_counts"] = flat_children(chunk)
+                arrays["children"], counts = flat_children(chunk)
+                arrays["child_splits"] = slots + np.cumsum(counts, dtype=np.int64)
+                slots += len(arrays["children"])
                 for kind in label_kinds:
                     arrays[kind] = _label_ids(chunk, kind, class_ids, len(sizes))
                     if (arrays[kind] != UNLABELLED).any():
                         labelled.add(kind)
                 for name, array in arrays.items():
                     files[name].write(array.tobytes())
-                chunk_sizes = [len(tree) for tree in chunk]
-                sizes += chunk_sizes
-                starts = np.cumsum(chunk_sizes) - chunk_sizes
-                slot_counts += np.add.reduceat(arrays["child_counts"], starts).tolist()
+                sizes += map(len, chunk)
             if not sizes:
                 raise ValueError(
                     "there are no trees: the list or file is empty, or the iterator is used up"
                 )
-            self._columns = {name: _column(file) for name, file in files.items()}
+            columns = {name: _column(file) for name, file in files.items()}
+            columns["child_splits"] = columns["child_splits"].view(np.int64)
         if label_kinds and not labelled:
             raise ValueError(
                 f"no {'root' if label_kinds == ('root',) else 'node'} has a label: pass "
@@ -66,29 +70,18 @@ class Corpus:
 
         self.size = len(sizes)
         words = np.array(list(word_ids), object)
-        self._words = words if vocabulary is None else vocabulary.ids(words)
-        self.tokens = Ragged.from_lengths(self._columns["tokens"], sizes)
-        self._slots = Ragged.from_lengths(self._columns["children"], slot_counts)
-        self._features = {name: node_features(name, rows, sizes) for name, rows in features.items()}
-
-    def batch(self, trees: np.ndarray) -> tuple[dict[str, Ragged], dict[str, Any]]:
-        """The inputs, and the labels by kind, of the trees with these indices."""
-        nodes, columns = self.tokens.places_of(trees), self._columns
-
-        def by_tree(column: np.ndarray) -> Ragged:
-            return nodes.with_values(column[nodes.values])
-
-        counts = columns["child_counts"][nodes.values]
-        inputs = {
-            "tokens": nodes.with_values(self._words[columns["tokens"][nodes.values]]),
-            "children": nodes.with_values(Ragged.from_lengths(self._slots[trees].values, counts)),
-            **{name: by_tree(values) for name, values in self._features.items()},
+        words = words if vocabulary is None else vocabulary.ids(words)
+        tokens = Ragged.from_lengths(Coded(words, columns["tokens"]), sizes)
+        self.inputs = {
+            "tokens": tokens,
+            "children": tokens.with_values(Ragged(columns["children"], columns["child_splits"])),
         }
-        labels = {
-            kind: columns[kind][trees] if kind == "root" else by_tree(columns[kind])
-            for kind in self._label_kinds
+        for name, rows in features.items():
+            self.inputs[name] = tokens.with_values(node_features(name, rows, sizes))
+        self.labels = {
+            kind: columns[kind] if kind == "root" else tokens.with_values(columns[kind])
+            for kind in label_kinds
         }
-        return inputs, labels
 
 
 def _chunks(trees: Iterable[Tree]) -> Iterator[list[Tree]]:
@@ -121,7 +114,7 @@ def _column(file: IO[bytes]) -> np.ndarray:
         return np.zeros(0, np.int32)
     file.flush()
     # The mapping outlives the file's handle, and frees the disk when it is collected.
-    return np.asarray(np.memmap(file, np.int32, mode="r"))
+    return np.memmap(file, np.int32, mode="r")
 
 
 def node_features(name: str, rows: Iterable[Any], sizes: Any) -> np.ndarray:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import keras
-import numpy as np
 
 from keras_slstm.datasets.batches import Order, as_dataset
 from keras_slstm.datasets.corpus import Corpus
@@ -87,15 +86,14 @@ def tree_dataset(
     if target_values is not None and len(target_values) != size:
         raise ValueError(f"there are {len(target_values)} targets for {size} trees")
 
-    def gather(indices: np.ndarray) -> Any:
-        batches = [corpus.batch(indices) for corpus in keras.tree.flatten(corpora)]
-        inputs = keras.tree.pack_sequence_as(corpora, [inputs for inputs, _ in batches])
-        if target_values is not None:
-            return inputs, target_values[indices]
-        if labels is None:
-            return inputs
-        chosen = [by_kind if labels == "both" else by_kind[labels] for _, by_kind in batches]
-        return inputs, keras.tree.pack_sequence_as(corpora, chosen)
+    columns = keras.tree.map_structure(lambda corpus: corpus.inputs, corpora)
+    if target_values is not None:
+        columns = columns, target_values
+    elif labels is not None:
+        chosen = [
+            x.labels if labels == "both" else x.labels[labels] for x in keras.tree.flatten(corpora)
+        ]
+        columns = columns, keras.tree.pack_sequence_as(corpora, chosen)
 
     def pad(batch: Any) -> Any:
         def dense(part: Any) -> Any:
@@ -108,8 +106,8 @@ def tree_dataset(
         width = max(map(node_room, rows)) if shuffle else widest
         return keras.tree.traverse(dense, batch)
 
-    widest = max(node_room(corpus.tokens) for corpus in keras.tree.flatten(corpora))
-    return as_dataset(gather, Order(size, batch_size, shuffle, seed), pad if padded else None)
+    widest = max(node_room(corpus.inputs["tokens"]) for corpus in keras.tree.flatten(corpora))
+    return as_dataset(columns, Order(size, batch_size, shuffle, seed), pad if padded else None)
 
 
 def _paired_corpora(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, NoReturn
 
+import keras
 import numpy as np
 
 
@@ -38,16 +39,11 @@ class Ragged:
 
     def __getitem__(self, rows: np.ndarray) -> "Ragged":
         """The rows with these indices."""
-        places = self.places_of(rows)
-        return places.with_values(self.values[places.values])
-
-    def places_of(self, rows: np.ndarray) -> "Ragged":
-        """For each of these rows, the indices of its values."""
         starts = self.row_splits[rows]
         lengths = self.row_splits[rows + 1] - starts
         splits = np.concatenate([[0], np.cumsum(lengths)])
         places = np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])
-        return Ragged(places, splits)
+        return Ragged(self.values[places], splits)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
@@ -77,6 +73,22 @@ class Ragged:
 
     def longest(self) -> int:
         return int(self.row_lengths().max(initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """The array `table[codes]`, which is worked out only for the rows that are asked for."""
+
+    table: np.ndarray
+    codes: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.table[self.codes[rows]]
+
+
+def rows_of(columns: Any, rows: np.ndarray) -> Any:
+    """Those rows of each array, `Ragged` or `Coded` in a nest."""
+    return keras.tree.map_structure(lambda part: part if part is None else part[rows], columns)
 
 
 def _within(lengths: np.ndarray, width: int) -> np.ndarray:

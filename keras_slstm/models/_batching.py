@@ -1,6 +1,6 @@
 """Batches of texts of like length, so that little work goes to padding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,16 @@ _MAX_BATCH_TOKENS = 1 << 15
 
 
 def batched_dataset(
-    gather: Callable[[np.ndarray], Any],
+    columns: Any,
     lengths: np.ndarray,
     batch_size: int,
     shuffle: bool,
     seed: int | None,
 ) -> Any:
-    """`gather(rows)` for each batch: in order, or shuffled with like `lengths` together."""
+    """Batches of the rows of `columns`: in order, or shuffled with like `lengths` together."""
     if not len(lengths):
         raise ValueError("There is no text to make a dataset of.")
-    return as_dataset(gather, Order(len(lengths), batch_size, shuffle, seed, lengths))
+    return as_dataset(columns, Order(len(lengths), batch_size, shuffle, seed, lengths))
 
 
 def like_lengths(lengths: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:

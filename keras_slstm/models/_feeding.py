@@ -11,7 +11,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm.datasets.batches import Batches, Order, as_tensors
-from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.ragged import Ragged, rows_of
 from keras_slstm.models._plain_data import is_plain, is_tensor
 from keras_slstm.models._preprocessors import Prepared, Preprocessor
 from keras_slstm.training import DistributedModel
@@ -106,7 +106,7 @@ class _Preprocessed(_Feeding):
             rows = np.arange(_count(columns))
             parts = np.split(rows, [int(len(rows) * (1 - arguments.pop("validation_split")))])
             data, validation = (
-                [_batches(_rows(columns, part), size, mix)]
+                [_batches(rows_of(columns, part), size, mix)]
                 for part, mix in zip(parts, (shuffle, False), strict=True)
             )
         if validation is not None:
@@ -235,13 +235,9 @@ def _count(columns: Any) -> int:
     return sizes.pop()
 
 
-def _rows(columns: tuple, rows: np.ndarray) -> tuple:
-    return keras.tree.map_structure(lambda part: part if part is None else part[rows], columns)
-
-
 def _batches(columns: tuple, batch_size: int | None, shuffle: bool) -> Batches:
     order = Order(_count(columns), batch_size or _USUAL_BATCH_SIZE, shuffle)
-    return Batches.of_rows(lambda rows: _rows(columns, rows), order)
+    return Batches.of_rows(lambda rows: rows_of(columns, rows), order)
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:

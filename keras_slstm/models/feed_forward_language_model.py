@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_slstm._arguments import require_whole
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
+from keras_slstm.datasets.ragged import Coded
 from keras_slstm.models._batching import batched_dataset
 from keras_slstm.models._from_options import arguments
 from keras_slstm.models._recurrent import built_dense
@@ -75,13 +77,13 @@ class FeedForwardLanguageModel(NextTokenModel):
         margins = [[lead, rows * sequence_length - len(ids)]]
         labels = np.pad(ids, margins, constant_values=-1)
         previous = np.pad(np.append(START_ID, ids[:-1]), margins, constant_values=EMPTY_ID)
-        tokens, columns = self._network.words.ids.by_id, np.arange(lead + sequence_length)
-
-        def gather(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            places = rows[:, None] * sequence_length + columns
-            return tokens[previous[places]], np.where(columns < lead, -1, labels[places])
-
-        return batched_dataset(gather, np.full(rows, sequence_length), batch_size, shuffle, seed)
+        previous, labels = (
+            sliding_window_view(values, lead + sequence_length)[::sequence_length].astype("int32")
+            for values in (previous, labels)
+        )
+        labels[:, :lead] = -1
+        columns = Coded(self._network.words.ids.by_id, previous), labels
+        return batched_dataset(columns, np.full(rows, sequence_length), batch_size, shuffle, seed)
 
 
 @serializable_as("FeedForwardNetwork")

@@ -9,12 +9,13 @@ import numpy as np
 from keras import ops
 
 from keras_slstm._arguments import require_whole
+from keras_slstm._engine.sizes import divided_up
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
 from keras_slstm.datasets.batches import Order, as_dataset
 from keras_slstm.datasets.labels import UNLABELLED
-from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.ragged import Coded, Ragged
 from keras_slstm.models._carried_states import CarriedStates
 from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._from_options import arguments
@@ -87,18 +88,17 @@ class LanguageModel(NextTokenModel):
         require_whole(1, sequence_length=sequence_length, batch_size=batch_size)
         ids = self._ids_of(text)
         rows = min(batch_size, len(ids))
-        labels = Ragged(ids, np.arange(rows + 1) * len(ids) // rows).padded(UNLABELLED)
+        streams = Ragged(ids, np.arange(rows + 1) * len(ids) // rows)
+        width = min(sequence_length, streams.longest())
+        labels = streams.padded(UNLABELLED, divided_up(streams.longest(), width) * width)
         previous = np.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
         previous[labels < 0] = EMPTY_ID
-        tokens = self._network.words.ids.by_id
-
-        def window(index: np.ndarray) -> tuple[Ragged, ...]:
-            columns = slice(index[0] * sequence_length, (index[0] + 1) * sequence_length)
-            parts = tokens[previous[:, columns]], labels[:, columns]
-            return tuple(Ragged.from_padded(x, np.full(rows, x.shape[1])) for x in parts)
-
-        order = Order(-(-labels.shape[1] // sequence_length), batch_size=1)
-        return as_dataset(window, order, lambda batch: tuple(x.padded(0) for x in batch))
+        previous, labels = (
+            values.reshape(rows, -1, width).swapaxes(0, 1).reshape(-1, width)
+            for values in (previous, labels)
+        )
+        columns = Coded(self._network.words.ids.by_id, previous), labels
+        return as_dataset(columns, Order(len(labels), batch_size=rows))
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""

@@ -115,11 +115,9 @@ class Seq2Seq(TextModel):
         ids = np.insert(self._network.words.ids.ids(target.values), target.row_splits[1:], END_ID)
         labels = Ragged.from_lengths(ids, target.row_lengths() + 1)
 
-        def gather(rows: np.ndarray) -> tuple[dict[str, Ragged], Ragged]:
-            return {"source": source[rows], "target": target[rows]}, labels[rows]
-
+        columns = {"source": source, "target": target}, labels
         lengths = source.row_lengths() + target.row_lengths()
-        return batched_dataset(gather, lengths, batch_size, shuffle, seed)
+        return batched_dataset(columns, lengths, batch_size, shuffle, seed)
 
     def translate(
         self,

@@ -100,7 +100,7 @@ class SequenceClassifier(TextModel):
         if len(ids) != len(strings):
             raise ValueError(f"There are {len(ids)} labels for {len(strings)} texts.")
         lengths = np.fromiter(map(len, split_texts(strings, self.split)), int)
-        return batched_dataset(lambda i: (strings[i], ids[i]), lengths, batch_size, shuffle, seed)
+        return batched_dataset((strings, ids), lengths, batch_size, shuffle, seed)
 
     def classify(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
         """Returns the class id of each text."""

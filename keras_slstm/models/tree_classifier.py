@@ -16,6 +16,7 @@ from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.datasets.corpus import node_features
 from keras_slstm.datasets.labels import UNLABELLED
+from keras_slstm.datasets.ragged import rows_of
 from keras_slstm.datasets.tensors import checked_trees, ragged_inputs
 from keras_slstm.layers import NodeWise, TreeRoot
 from keras_slstm.layers.tree_root import root_rows
@@ -164,7 +165,7 @@ class TreeClassifier(BuiltInModel):
         classes = np.zeros(len(parsed), "int64")
         for start in range(0, len(parsed), batch_size):
             rows = np.arange(start, min(start + batch_size, len(parsed)))
-            batch = {name: values[rows] for name, values in inputs.items()}
+            batch = inputs if len(rows) == len(parsed) else rows_of(inputs, rows)
             classes[rows] = self._run(self._root_classes, self.preprocessor(batch).x)
         return classes
 

@@ -1,6 +1,7 @@
 """NumPy batches as tensors and as a `tf.data.Dataset`."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_slstm.datasets.batches import Order
-from keras_slstm.datasets.ragged import Ragged
+from keras_slstm.datasets.ragged import Coded, Ragged, rows_of
 
 _PREFETCHED_BATCHES = 4
 _as_written = tf.autograph.experimental.do_not_convert
@@ -18,8 +19,41 @@ def tf_tensors(batch: Any) -> Any:
     return _rebuilt(batch, (tf.constant(x, _dtype(x)) for x in _arrays(batch)))
 
 
-def tf_dataset(gather: Callable, order: Order, pad: Callable | None) -> tf.data.Dataset:
-    example = gather(np.arange(1))
+def tf_dataset(columns: Any, order: Order, pad: Callable | None) -> tf.data.Dataset:
+    # Python beside the training step costs it about a millisecond, so it is the exception.
+    if pad is None and not any(isinstance(x, np.memmap) for x in _arrays(columns)):
+        gathers = keras.tree.map_structure(_in_the_graph, columns)
+
+        def batch(rows: tf.Tensor) -> Any:
+            return keras.tree.map_structure(lambda gather: gather(rows), gathers)
+    else:
+        batch = _in_python(columns, pad)
+    options = tf.data.Options()
+    # An epoch cannot end until the tuner's thread wakes, and it sleeps twice as long each time.
+    options.autotune.enabled = False
+    # There are no files to share out among workers, which TensorFlow would otherwise try first.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return _rows(order).map(_as_written(batch)).prefetch(_PREFETCHED_BATCHES).with_options(options)
+
+
+def _in_the_graph(column: Any) -> Callable:
+    """`column[rows]` for a tensor of rows."""
+    if isinstance(column, Coded):
+        table, codes = _in_the_graph(column.table), _in_the_graph(column.codes)
+        return lambda rows: table(codes(rows))
+    if not isinstance(column, Ragged):
+        return partial(tf.gather, tf.constant(column, _dtype(column)))
+    values, splits = _in_the_graph(column.values), _in_the_graph(column.row_splits)
+
+    def gather(rows: tf.Tensor) -> tf.RaggedTensor:
+        places = tf.ragged.range(splits(rows), splits(rows + 1))
+        return places.with_values(values(places.values))
+
+    return gather
+
+
+def _in_python(columns: Any, pad: Callable | None) -> Any:
+    example = rows_of(columns, np.arange(1))
     if pad is None:
         like, shapes = example, [(None, *x.shape[1:]) for x in _arrays(example)]
     else:
@@ -27,7 +61,7 @@ def tf_dataset(gather: Callable, order: Order, pad: Callable | None) -> tf.data.
     dtypes = list(map(_dtype, _arrays(like)))
 
     def arrays_of(rows: np.ndarray) -> list[np.ndarray]:
-        return _arrays(gather(rows) if pad is None else pad(gather(rows)))
+        return _arrays(rows_of(columns, rows) if pad is None else pad(rows_of(columns, rows)))
 
     def batch(rows: tf.Tensor) -> Any:
         arrays = tf.nest.flatten(tf.numpy_function(arrays_of, [rows], dtypes, stateful=False))
@@ -35,12 +69,7 @@ def tf_dataset(gather: Callable, order: Order, pad: Callable | None) -> tf.data.
             array.set_shape(shape)
         return _rebuilt(like, iter(arrays))
 
-    options = tf.data.Options()
-    # An epoch cannot end until the tuner's thread wakes, and it sleeps twice as long each time.
-    options.autotune.enabled = False
-    # There are no files to share out among workers, which TensorFlow would otherwise try first.
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
-    return _rows(order).map(_as_written(batch)).prefetch(_PREFETCHED_BATCHES).with_options(options)
+    return batch
 
 
 def _rows(order: Order) -> tf.data.Dataset:
@@ -64,6 +93,8 @@ def _rows(order: Order) -> tf.data.Dataset:
 
 def _arrays(batch: Any) -> list[np.ndarray]:
     def of(part: Any) -> list[np.ndarray]:
+        if isinstance(part, Coded):
+            return [part.codes]
         return [*of(part.values), part.row_splits] if isinstance(part, Ragged) else [part]
 
     return [array for part in keras.tree.flatten(batch) for array in of(part)]

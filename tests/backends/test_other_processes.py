@@ -1,12 +1,13 @@
 """Models on the other back ends and on several devices, each in a process of its own."""
 
 import json
+import re
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
-from tests.helpers import BACKEND, assert_close, run_python
+from tests.helpers import BACKEND, ROOT, assert_close, run_python
 
 pytestmark = pytest.mark.slow
 BACKENDS = ("tensorflow", "jax", "torch")
@@ -40,3 +41,16 @@ def test_a_model_saved_on_any_back_end_answers_and_trains_alike_on_the_others(tm
 @pytest.mark.skipif(BACKEND != "jax", reason="is about JAX")
 def test_two_devices_end_with_the_weights_of_one():
     assert_same(*(run("on_devices", n, JAX_NUM_CPU_DEVICES=str(n)) for n in (2, 1)))
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="the packaging tests run it there")
+def test_the_listops_example_reaches_95_percent(tmp_path):
+    last_line = run_python(ROOT / "examples" / "listops.py", cwd=tmp_path).splitlines()[-1]
+    assert float(re.fullmatch(r"test accuracy: (.+)%", last_line)[1]) >= 95
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="the examples' own tests run them there")
+@pytest.mark.parametrize("name", ["classify", "generate", "translate"])
+def test_the_text_examples_run(name, tmp_path):
+    run_python(ROOT / "examples" / f"{name}.py", "--minutes", 0.1, cwd=tmp_path)
+    assert list(tmp_path.glob("runs/*/model.keras"))

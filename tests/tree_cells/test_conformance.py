@@ -137,7 +137,7 @@ def test_batch_mates_numbering_and_padding_change_nothing(cell_class):
 def test_batches_that_need_every_shape_of_window(cell_class):
     layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE), return_nodes=True))
     batch = random_batch(layer.cell.arity, [20] * 12)
-    wide = 2 if layer.cell.arity else 110
+    wide = 2 if layer.cell.arity else 150
     batch.children.append(
         [[node + 1] for node in range(9)] + [[*range(10, 10 + wide)], *[[]] * wide]
     )
