@@ -11,7 +11,7 @@ class Steps(keras.Model):
 
     def train_step(self, *arguments: Any) -> Any:
         """Keras's step, with the model's limit lent to an optimizer that has none."""
-        optimizer = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        optimizer: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         own = optimizer.global_clipnorm
         if not (own or optimizer.clipnorm or optimizer.clipvalue):
             optimizer.global_clipnorm = self.clip_norm

@@ -1,5 +1,6 @@
 """PyTorch, which runs op by op."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 
@@ -28,7 +29,8 @@ class Torch(Backend):
 
     def version(self, tensor: Tensor) -> Hashable:
         # A tensor can change in place, also through an array that shares its memory.
-        return tensor.shape, tensor.cpu().numpy().tobytes(), torch.is_inference_mode_enabled()
+        digest = hashlib.sha1(tensor.cpu().contiguous().numpy(), usedforsecurity=False).digest()
+        return tensor.shape, digest, torch.is_inference_mode_enabled()
 
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
         rows = values.index_select(0, indices.reshape(-1))

@@ -18,6 +18,10 @@ from keras_slstm._engine.turn import Operands, Product, Step, Turn
 from keras_slstm._typing import Tensor
 
 
+class NeedsPlainLoop(Exception):
+    """The step could not be run again for its gradient."""
+
+
 class _Arguments(NamedTuple):
     route: Any
     given: list[Tensor]
@@ -44,7 +48,7 @@ def run_compiled(
     inputs: list[Tensor],
     constants: list[Tensor],
     loop: Loop,
-) -> list[Tensor] | None:
+) -> list[Tensor]:
     """Runs `step` along `route`.
 
     Args:
@@ -54,7 +58,7 @@ def run_compiled(
         constants: Tensors that every turn reads whole.
 
     Returns:
-        The buffer of each state, or `None` if `step` needs the plain loop.
+        The buffer of each state.
     """
     shared = [*map(backend.value_of, variables), *constants]
 
@@ -72,7 +76,7 @@ def run_compiled(
     example = specs(nodes or 3, reads or (7 if getattr(route, "edges", ()) else nodes or 3))
     turn = Turn(step, variables, example)
     if not turn.is_repeatable:
-        return None
+        raise NeedsPlainLoop
     # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`
     # last only as long as the layer's call.
     forward = _for_each(widths, lambda *width: turn.trace_forward(specs(*width)))

@@ -1,10 +1,12 @@
 """The pass from the roots to the leaves: a sequence cell along every path."""
 
+from contextlib import suppress
+
 from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.levels import level_sizes, reading_once
@@ -42,7 +44,8 @@ def run_downward(
         above = in_order(take(with_last(places, 0), forest.parents))
         above, *filled = (filled_up(x, buffer_room(room) + lanes[-1]) for x in (above, *inputs))
         route = Branches(count, above, above, list(map(indices, lanes)), [])
-        if states := run_compiled(step, cell.variables, route, zeros, filled, [], loop):
+        with suppress(NeedsPlainLoop):
+            states = run_compiled(step, cell.variables, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
     counts, matmul = level_sizes(plan, nodes.real), reading_once(cell.variables)

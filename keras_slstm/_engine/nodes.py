@@ -43,7 +43,7 @@ class Nodes:
     def __init__(self, children: Any, num_nodes: Tensor | None):
         self._is_packed, self._is_ragged = is_packed(children), backend.is_ragged(children)
         self.counts = _counts(children, num_nodes)
-        self._room = None if self._is_packed else row_lengths(children)
+        self._room: Tensor = None if self._is_packed else row_lengths(children)
         ends = ops.cumsum(self.counts)
         self.starts, found = ends - self.counts, ops.sum(self.counts)
         if self._is_packed:

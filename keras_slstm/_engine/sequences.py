@@ -1,13 +1,14 @@
 """A sequence cell over a padded batch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import keras
 from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import mask_for
 from keras_slstm._engine.levels import reading_once
 from keras_slstm._engine.routes import Chain
@@ -45,13 +46,12 @@ def run_sequences(
         inputs = inputs * input_mask
     per_step = [inputs] if mask is None else [inputs, mask[..., None]]
     dropout = [] if recurrent_mask is None else [recurrent_mask]
-    if loop is Loop.PLAIN or not cell.supports_jit:
-        return _Block(cell, per_step, dropout, fixed_size=False).plainly(
-            list(states), return_outputs
-        )
-    if backend.has_static_shapes:
-        return _Block(cell, per_step, dropout).compiled(list(states), [], return_outputs, loop)
-    return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
+    if loop is not Loop.PLAIN and cell.supports_jit:
+        with suppress(NeedsPlainLoop):
+            if not backend.has_static_shapes:
+                return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
+            return _Block(cell, per_step, dropout).compiled(list(states), [], return_outputs, loop)
+    return _Block(cell, per_step, dropout, fixed_size=False).plainly(list(states), return_outputs)
 
 
 class _Block:
@@ -94,23 +94,17 @@ class _Block:
 
     def compiled(
         self, states: list[Tensor], steps: list[Tensor], return_outputs: bool, loop: Loop
-    ) -> Results | None:
+    ) -> Results:
         route, inputs = Chain(ops.zeros(self.shape, "bool"), steps), self.parts + self.mask
         buffers = run_compiled(
             self.step, self.cell.variables, route, states, inputs, self.dropout, loop
         )
-        if buffers is None:
-            return None
         batch, end = self.shape[1], (steps or self.shape)[0] * self.shape[1]
         last = [ops.slice(buffer, [end, 0], [batch, self.cell.units]) for buffer in buffers]
         return last, self._by_step(buffers[0][batch:]) if return_outputs else None
 
     def _by_step(self, rows: Tensor) -> Tensor:
         return ops.reshape(rows, (*self.shape, *rows.shape[1:]))
-
-
-class _NeedsPlainLoop(Exception):
-    """Leaves the trace of a loop over blocks."""
 
 
 def _in_blocks(
@@ -141,23 +135,16 @@ def _in_blocks(
 
     def run_block(carry: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
         *inputs, turns = pieces
-        found = _Block(cell, inputs, masks).compiled(carry[1:], [turns], return_outputs, loop)
-        if found is None:
-            raise _NeedsPlainLoop
-        return [found[1] if return_outputs else carry[0], *found[0]]
+        last, outputs = _Block(cell, inputs, masks).compiled(
+            carry[1:], [turns], return_outputs, loop
+        )
+        # A scan collects its first state, so a block's outputs travel as that.
+        return [outputs if return_outputs else carry[0], *last]
 
     turns = ops.minimum(block_steps, steps - indices(blocks) * block_steps)
     blank = ops.zeros((block_steps if return_outputs else 0, rows, cell.units), states[0].dtype)
-    try:
-        (_, *last), outputs = backend.scan(
-            run_block,
-            [blank, *map(with_rows, states)],
-            [*map(cut, per_step), turns],
-            None,
-            return_outputs,
-        )
-    except _NeedsPlainLoop:
-        return _Block(cell, per_step, dropout, fixed_size=False).plainly(states, return_outputs)
+    start, pieces = [blank, *map(with_rows, states)], [*map(cut, per_step), turns]
+    (_, *last), outputs = backend.scan(run_block, start, pieces, return_outputs=return_outputs)
     last = [ops.slice(state, [0, 0], [batch, cell.units]) for state in last]
     if not return_outputs:
         return last, None

@@ -20,7 +20,7 @@ from keras_slstm.tree_cells.tree_cell import TreeCell
 _ROWS = 4
 _NUMBERS = np.sin(np.arange(1009, dtype="float32") ** 2)
 #: What a cell raises on rows that it did not expect, or on a tensor of the trace that it has left.
-_UNFIT = (*backend.op_errors, TypeError, ValueError)
+_UNFIT: tuple[type[Exception], ...] = (*backend.op_errors, TypeError, ValueError)
 
 
 class _Attempt(NamedTuple):
@@ -81,6 +81,15 @@ def with_rows_apart(cell: Cell, features: Tensor, input_dim: int) -> Tensor:
         "LayerNormalization in the cell, or NodeWise(BatchNormalization()) outside it."
     )
     return backend.required(features, apart, message)
+
+
+def adds_losses(cell: Cell, input_dim: int) -> bool:
+    """Whether a layer in the cell's `project` or `leaf` adds a loss, in which every row counts."""
+    if is_built_in(cell):
+        return False
+    with suppress(*_UNFIT), backend.eagerly():
+        return bool(_attempt(cell, _rows(cell, input_dim)).losses)
+    return False
 
 
 def _keeps_rows_apart(cell: Cell, input_dim: int) -> tuple[Tensor, int]:

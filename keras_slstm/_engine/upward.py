@@ -1,6 +1,8 @@
 """The pass from the leaves to the roots."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -8,7 +10,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.levels import level_sizes, reading_once
@@ -23,6 +25,7 @@ from keras_slstm._engine.rows import (
 )
 from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
 from keras_slstm._engine.sizes import as_size, library_for, rounded_up
+from keras_slstm._engine.trial import adds_losses
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
@@ -68,12 +71,11 @@ def run_upward(
     loop: Loop,
 ) -> Computed:
     """Runs `cell` over the nodes, whose features are the rows `places` of `features`."""
-    masks = TreeMasks(cell, forest.nodes, features, training)
+    upward = _Upward(cell, features, places, forest, training)
     if loop is not Loop.PLAIN:
-        computed = _Upward(cell, features, places, forest, masks, compiled=True).in_windows(loop)
-        if computed is not None:
-            return computed
-    return _Upward(cell, features, places, forest, masks, compiled=False).by_level(return_nodes)
+        with suppress(NeedsPlainLoop):
+            return upward.in_windows(loop)
+    return upward.by_level(return_nodes)
 
 
 class _Upward:
@@ -85,20 +87,23 @@ class _Upward:
         features: Tensor,
         places: Tensor,
         forest: Forest,
-        masks: TreeMasks,
-        compiled: bool,
+        training: bool,
     ):
-        self.cell, self.forest, self.compiled = cell, forest, compiled
+        self.cell, self.forest = cell, forest
         self.plan = plan = schedule_of(forest, "up")
-        nodes = forest.nodes
+        nodes, masks = forest.nodes, TreeMasks(cell, forest.nodes, features, training)
         self.slots = None if cell.arity is None else forest.slots_within(cell.arity)
         self.is_inner = plan.degrees > 0
         #: For each row, its parent's place among the inner nodes. A root has the number of rows.
         self.owners = take(with_last(plan.ranks - plan.num_leaves, nodes.size), forest.parents)
 
-        leaf_room, inner_room = (
-            room_for(count, nodes.most_of_a_kind) for count in (plan.num_leaves, plan.num_inner)
-        )
+        leaf_room, inner_room = plan.num_leaves, plan.num_inner
+        if not adds_losses(cell, features.shape[1]):
+            leaf_room, inner_room = (
+                room_for(n, nodes.most_of_a_kind) for n in (leaf_room, inner_room)
+            )
+        elif backend.has_static_shapes:
+            raise ValueError("On JAX a tree cell cannot add losses, as they would count padding.")
 
         def rows(*group: Tensor) -> Tensor:
             values = take(features, plan.picked(places, *group))
@@ -115,14 +120,16 @@ class _Upward:
         self.inputs = [trees, *self.dropout, *(parts if cell.inner_inputs else [])]
         self.constants = [] if cell.inner_inputs else parts
 
-    def step(self, reads: list, inputs: list, constants: list, matmul: Matmul) -> list[Tensor]:
+    def step(
+        self, on_edges: type, reads: list, inputs: list, constants: list, matmul: Matmul
+    ) -> list[Tensor]:
         cell, count = self.cell, count_rows(inputs[0])
         masks, parts = inputs[1 : 1 + len(self.dropout)], inputs[1 + len(self.dropout) :]
         parts += [ops.broadcast_to(part, (count, *part.shape[1:])) for part in constants]
         children: Children
         if cell.arity is None:
             *states, owners = reads
-            children = (_WindowChildren if self.compiled else EdgeChildren)(states, owners, count)
+            children = on_edges(states, owners, count)
             linear = make_linear(matmul, mask_for(masks, ops.minimum(owners, count - 1)))
         else:
             states = [ops.reshape(state, (count, cell.recurrent_width)) for state in reads]
@@ -131,7 +138,7 @@ class _Upward:
         x = keras.tree.pack_sequence_as(self.projected, parts)
         return cell.checked_states(cell.step(x, children, linear))
 
-    def in_windows(self, loop: Loop) -> Computed | None:
+    def in_windows(self, loop: Loop) -> Computed:
         plan, had = self.plan, count_rows(self.leaves[0])
         # One size for the leaves and the inner nodes, so that batches share few shapes.
         leaf_room = buffer_room(as_size(library_for(had).maximum(had, self.inner[2])))
@@ -160,10 +167,14 @@ class _Upward:
             edges = [Edges(starts_of(degrees), owners, list(map(indices, widths)))]
         route = Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
         states = run_compiled(
-            self.step, self.cell.variables, route, given, inputs, self.constants, loop
+            partial(self.step, _WindowChildren),
+            self.cell.variables,
+            route,
+            given,
+            inputs,
+            self.constants,
+            loop,
         )
-        if states is None:
-            return None
         roots = take(places, self.forest.roots)
         return Computed(states[0], places, [take(state, roots) for state in states])
 
@@ -198,7 +209,7 @@ class _Upward:
                 return _nothing(cell, below)
             tables = (ops.concatenate([zeros, *pair]) for pair in zip(leaves, below, strict=True))
             reads = [take(table, sources) for table in tables]
-            return self.step([*reads, *owners], inputs, self.constants, matmul)
+            return self.step(EdgeChildren, [*reads, *owners], inputs, self.constants, matmul)
 
         top, outputs = backend.scan(
             turn,

@@ -44,8 +44,9 @@ class Corpus:
             files = {name: cleanup.enter_context(new_file()) for name in names}
             files["child_splits"].write(np.zeros(1, np.int64).tobytes())
             for chunk in _chunks(checked_trees(trees)):
-                tokens = chain.from_iterable(tree.tokens for tree in chunk)
-                arrays = {"tokens": np.fromiter(map(word_ids.__getitem__, tokens), np.int32)}
+                flat = chain.from_iterable(tree.tokens for tree in chunk)
+                arrays: dict[str, np.ndarray] = {}
+                arrays["tokens"] = np.fromiter(map(word_ids.__getitem__, flat), np.int32)
                 arrays["children"], counts = flat_children(chunk)
                 arrays["child_splits"] = slots + np.cumsum(counts, dtype=np.int64)
                 slots += len(arrays["children"])

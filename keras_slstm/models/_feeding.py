@@ -98,7 +98,7 @@ class _Preprocessed(_Feeding):
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""
         arguments = _by_name(keras.Model.fit, args, kwargs)
-        data = [arguments.pop(name, None) for name in _DATA]
+        data: Any = [arguments.pop(name, None) for name in _DATA]
         size, validation = arguments.pop("batch_size", None), arguments.get("validation_data")
         shuffle = arguments.get("shuffle", True)
         if validation is None and arguments.get("validation_split") and _is_whole(data[0]):
@@ -110,9 +110,9 @@ class _Preprocessed(_Feeding):
                 for part, mix in zip(parts, (shuffle, False), strict=True)
             )
         if validation is not None:
-            parts = validation if isinstance(validation, list | tuple) else [validation]
+            given = validation if isinstance(validation, list | tuple) else [validation]
             own_size = arguments.pop("validation_batch_size", None) or size
-            arguments["validation_data"] = self._source(parts, own_size)
+            arguments["validation_data"] = self._source(given, own_size)
         # These shuffle themselves, or must keep their order.
         arguments["shuffle"] = shuffle and not (isinstance(data[0], Batches) or _is_whole(data[0]))
         return super().fit(self._source(data, size, shuffle), **arguments)

@@ -146,7 +146,8 @@ class NextTokenModel(TextModel):
 
         seed = random_seed() if seed is None else seed
         settings = max_length, temperature, top_k, top_p, seed
-        drawn = self._drawn(*tokens.of_texts(prompts, self.split), *settings)
+        ids, lengths = tokens.of_texts(prompts, self.split)
+        drawn = self._drawn(ids, lengths, *settings)
         return tokens.texts(drawn, None, self.split)
 
     def _drawn(

@@ -163,8 +163,8 @@ class Seq2Seq(TextModel):
         The options are those of `translate`, as numbers or scalar tensors, and are not checked.
         `max_length` may also hold a limit for each row, and −1 is the default limit.
         """
-        source = self._in_graph("source").of_texts(texts, self.split)
-        found = self._searched(*source, beam_width, length_penalty, max_length)
+        ids, lengths = self._in_graph("source").of_texts(texts, self.split)
+        found = self._searched(ids, lengths, beam_width, length_penalty, max_length)
         return self._in_graph("target").texts(*found, self.split)
 
     def _searched(

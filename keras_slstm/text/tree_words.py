@@ -28,7 +28,7 @@ class TreeWords:
         if self.pretrained is not None:
             ids = found["pretrained"] = self.pretrained.ids(tokens)
             missing = np.flatnonzero(ids == UNKNOWN_ID)
-            ids[missing] = self.pretrained.ids(lowered(tokens[index]) for index in missing)
+            ids[missing] = self.pretrained.ids(lowered(tokens[index]) for index in missing.tolist())
         if self.buckets:
             places = {word: index for index, word in enumerate(dict.fromkeys(tokens))}
             groups = [group_buckets(word, self.buckets) for word in places]

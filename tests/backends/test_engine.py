@@ -158,6 +158,35 @@ def test_a_tree_cell_that_mixes_rows_is_refused():
         results_and_gradients(layer, *on_rows(layer, random_batch(2)))
 
 
+def test_a_loss_in_a_leaf_counts_each_leaf_once_or_is_refused():
+    class Counting(keras.Layer):
+        def call(self, x):
+            self.add_loss(ops.sum(x * x))
+            return x
+
+    class Cell(ks.RecursiveCell):
+        def __init__(self, units):
+            super().__init__(units)
+            self.counting = Counting()
+
+        def leaf(self, x):
+            return super().leaf(self.counting(x))
+
+    batch = random_batch(2, [40, 30, 9])
+    inputs = [keras.Input((None, DIM)), keras.Input((None, None), dtype="int32")]
+    model = keras.Model(inputs, ks.TreeRNN(Cell(2))(*inputs))
+    model.compile(loss=lambda _, y: 0 * y)
+    evaluate = partial(model.evaluate, list(batch.padded()), np.zeros((3, 2)), verbose=0)
+    if BACKEND == "jax":
+        with pytest.raises(ValueError, match="cannot add losses"):
+            evaluate()
+        return
+    leaves = [
+        x for tree in zip(*batch, strict=True) for x, row in zip(*tree, strict=True) if not row
+    ]
+    assert_close(evaluate(), np.square(leaves).sum())
+
+
 def test_a_cell_can_ask_for_the_plain_loop(monkeypatch):
     layer, batch = built(ks.TreeLSTM(2, return_nodes=True, direction="both")), random_batch(2, [4])
     expected = results_and_gradients(layer, *on_rows(layer, batch))

@@ -15,6 +15,8 @@ from keras_slstm._backend.steps import Steps
 class JaxSteps(Steps):
     """A step gives up the weights' arrays, so it must not fail. It reports a fault instead."""
 
+    predict_function: Any
+
     def _kept(self) -> Sequence[Kept]:
         return ()
 

@@ -84,7 +84,7 @@ def inference_function(function: Callable) -> Callable:
         return function(*arguments)
 
     named.__name__ = INFERENCE
-    traces = []
+    traces: list[Callable] = []
 
     def call(*arguments: Any) -> Any:
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
