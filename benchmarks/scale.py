@@ -61,7 +61,8 @@ def cost(shape: str, size: int, served: bool) -> tuple[float, float]:
     run, small = step_on(texts), step_on(brackets(shape, 200))
     small()
     before, seconds = peak_bytes(os.getpid()), []
-    for _ in range(3):
+    # The first run compiles, which is only worth leaving out of a short one.
+    while len(seconds) < 3 and sum(seconds) < 20:
         start = time.perf_counter()
         run()
         seconds.append(time.perf_counter() - start)

@@ -2,15 +2,17 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 from pathlib import Path
 
-import keras
 import pytest
 from hypothesis import settings
 
 IS_GLIBC = platform.libc_ver()[0] == "glibc"
 # The tests compile hundreds of tiny loops, and run each a few times.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The threads of two PyTorch processes would spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -26,10 +28,8 @@ def _return_freed_memory():
 @pytest.fixture(autouse=True, scope="module")
 def _forget_compilations():
     yield
-    if keras.config.backend() == "jax":
-        import jax
-
-        jax.clear_caches()
+    if "jax" in sys.modules:
+        sys.modules["jax"].clear_caches()
     gc.collect()
 
 

@@ -116,7 +116,8 @@ class FastRNN(keras.layers.RNN):
 
     def _for_each_row(self, batch: Tensor, state: Tensor) -> Tensor:
         """As in Keras, one given row serves all sequences. A kept state cannot change its size."""
-        state = state.value if isinstance(state, keras.Variable) else state
+        # On PyTorch the kept state is later overwritten in place.
+        state = ops.copy(state.value) if isinstance(state, keras.Variable) else state
         rows, *rest = ops.shape(state)
         cause = "A stateful layer keeps its batch size" if self.stateful else "`initial_state`"
         state = backend.required(

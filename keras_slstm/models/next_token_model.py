@@ -1,6 +1,7 @@
 """What the two language models share: reading a text, and writing one."""
 
 from collections.abc import Iterable
+from itertools import count
 from types import SimpleNamespace
 from typing import Any, overload
 
@@ -109,11 +110,10 @@ class NextTokenModel(TextModel):
         prompts = text_list([prompt] if isinstance(prompt, str) else prompt, "prompt")
         settings = int(max_length), np.float32(temperature), int(top_k or 0), np.float32(top_p or 1)
         # A different seed for each batch, so that equal prompts do not get equal endings.
-        seeds = np.random.default_rng(np.random.randint(_MAX_SEED) if seed is None else seed)
+        seeds = count(np.random.randint(_MAX_SEED) if seed is None else seed % _MAX_SEED, _MAX_SEED)
 
         def endings(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-            seed = seeds.integers(_MAX_SEED, dtype=np.int32)
-            return self._run(self._drawn, ids, lengths, *settings, seed)
+            return self._run(self._drawn, ids, lengths, *settings, np.array(next(seeds), "int64"))
 
         words = self._network.words.ids
         drawn = self._in_batches(endings, ids_of_texts(prompts, self.split, words), batch_size)

@@ -87,7 +87,7 @@ def test_in_a_built_in_model(classifier, tree, message):
 
 def test_a_fault_late_in_an_epoch_keeps_the_steps_before_it():
     good, wide = (ks.Tree.from_brackets(t) for t in ["(0 (1 a) (1 a))", "(0 (1 a) (1 a) (1 a))"])
-    model = ks.TreeClassifier(["a"], 2, ks.SLSTMCell(2), 2)
+    model = ks.TreeClassifier(["a"], 2, ks.SLSTMCell(2), 2, dropout=0.0, word_dropout=0.0)
     model.compile("sgd")
     start = model.get_weights()
     model.fit(ks.tree_dataset([good, good], 1), shuffle=False, verbose=0)
