@@ -159,8 +159,9 @@ class FastRNN(keras.layers.RNN):
             last_states.append(keras.tree.pack_sequence_as(given, states))
 
         last_output = states[0]
-        if mask is not None:
-            # A masked step repeats the last output, and before the first there are only zeros.
+        # A masked step repeats the last output. Before the first, Keras shows the initial state on
+        # JAX, and zeros elsewhere.
+        if mask is not None and (self.zero_output_for_mask or keras.config.backend() != "jax"):
             shown = mask if self.zero_output_for_mask else ops.cumsum(mask, 0, "int32") > 0
             last_output = _zero_unless(shown[-1], last_output)
             outputs = _zero_unless(shown, outputs) if self.return_sequences else None

@@ -44,9 +44,17 @@ class DistributedModel(Steps):
         super().compile(optimizer, loss, *args, **kwargs)
         self._loss_logs = LossLogs()
 
+    def get_compile_config(self) -> Config:
+        config = super().get_compile_config()
+        return config and {**config, "backend": keras.config.backend()}
+
     def compile_from_config(self, config: Config) -> None:
         """Without this, Keras reloads a model that has its own `compile` with no optimizer."""
-        self.compile(**keras.saving.deserialize_keras_object(config))
+        options = keras.saving.deserialize_keras_object(config)
+        # Keras saves what "auto" came to, which on another back end means something else.
+        if options.pop("backend", "tensorflow") != keras.config.backend():
+            options["jit_compile"] = "auto"
+        self.compile(**options)
         if self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
