@@ -46,15 +46,11 @@ class DistributedModel(Steps):
 
     def get_compile_config(self) -> Config:
         config = super().get_compile_config()
-        return config and {**config, "backend": keras.config.backend()}
+        return config and _portable(config)
 
     def compile_from_config(self, config: Config) -> None:
         """Without this, Keras reloads a model that has its own `compile` with no optimizer."""
-        options = keras.saving.deserialize_keras_object(config)
-        # Keras saves what "auto" came to, which on another back end means something else.
-        if options.pop("backend", "tensorflow") != keras.config.backend():
-            options["jit_compile"] = "auto"
-        self.compile(**options)
+        self.compile(**keras.saving.deserialize_keras_object(_portable(config)))
         if self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
@@ -130,6 +126,11 @@ class DistributedModel(Steps):
     def reset_metrics(self) -> None:
         super().reset_metrics()
         self._loss_logs.reset()
+
+
+def _portable(config: Config) -> Config:
+    """Keras saves what `jit_compile="auto"` came to, which suits only one back end."""
+    return config if keras.config.backend() == "tensorflow" else {**config, "jit_compile": "auto"}
 
 
 def _count_rows(batch: Any) -> Tensor:
