@@ -129,6 +129,10 @@ class Backend:
         """Results made from `tensor` may be used again for as long as this stays the same."""
         return object()
 
+    def kept_with(self, tensor: Tensor, usual: list) -> list:
+        """A list for results made from `tensor`: `usual`, unless they would keep a trace alive."""
+        return usual
+
     def value_of(self, variable: keras.Variable) -> Tensor:
         """A variable's present value, in the precision of the layer that is being called."""
         return variable.value
@@ -197,6 +201,10 @@ class Backend:
 
     def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
         return RowsUsed(gradient)
+
+    def clipped(self, gradients: list[Tensor], optimizer: keras.Optimizer, clip: Callable) -> list:
+        """`clip(gradients)`, which is the optimizer's own, with sparse gradients kept sparse."""
+        return clip(gradients)
 
     def kept(self, start: Callable[[], Tensor]) -> Any:
         """What a model's step hands to the next, with `read()` and `assign(values)` of any size."""
@@ -270,8 +278,8 @@ class Backend:
         join = ops.concatenate if lengths else ops.stack
         return states, join(outputs) if return_outputs else None
 
-    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
-        """Consecutive pieces of the given concrete lengths, which add up to all rows."""
+    def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
+        """Consecutive pieces of a tensor or a list of lengths, which add up to all rows."""
         return ops.split(values, list(accumulate(np.asarray(lengths).tolist()))[:-1])
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:

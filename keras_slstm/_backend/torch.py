@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import keras
 import torch
@@ -53,8 +54,8 @@ class Torch(Backend):
     def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
         return _PickedRows(gradient) if is_embedding(variable) else RowsUsed(gradient)
 
-    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
-        return torch.split(values, lengths.tolist())
+    def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
+        return torch.split(values, lengths.tolist() if torch.is_tensor(lengths) else lengths)
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:
         return super().function(torch.no_grad()(function), layer)

@@ -25,7 +25,7 @@ def run_downward(
 ) -> Computed:
     """Runs `cell` over the outputs of the upward pass. A root reads states of zeros."""
     nodes, plan = forest.nodes, schedule_of(forest, "down")
-    count, masks = plan.num_inner, TreeMasks(cell, nodes, below.outputs, training)
+    count, masks = plan.num_inner, TreeMasks(cell, nodes, below.outputs.shape[1], training)
     room = room_for(count, nodes.size)
 
     def in_order(per_row: Tensor) -> Tensor:

@@ -14,14 +14,14 @@ from keras_slstm.cells.base import Cell
 class TreeMasks:
     """A cell's input and recurrent masks for one call."""
 
-    def __init__(self, cell: Cell, nodes: Nodes, features: Tensor, training: bool):
+    def __init__(self, cell: Cell, nodes: Nodes, input_dim: int, training: bool):
         def draw(rate: float, width: int) -> Tensor | None:
             if not (training and rate):
                 return None
-            ones = ops.ones((count_rows(nodes.counts), width), features.dtype)
+            ones = ops.ones((count_rows(nodes.counts), width), cell.compute_dtype)
             return keras.random.dropout(ones, rate, seed=cell.seed_generator)
 
-        self._input = draw(cell.dropout, features.shape[1])
+        self._input = draw(cell.dropout, input_dim)
         self._recurrent = draw(cell.recurrent_dropout, cell.units)
 
     def dropped(self, rows: Tensor, trees: Callable[[], Tensor]) -> Tensor:

@@ -1,7 +1,6 @@
 """The structure of a batch of trees, read and checked once for all the layers that share it."""
 
 import weakref
-from collections import deque
 from typing import Any, NamedTuple
 
 import keras
@@ -35,6 +34,7 @@ class Forest:
         nodes: Where the nodes are.
         parents: For each row, its parent's row. For a root or a filler, the number of rows.
         slots: For each row, its position among that parent's children.
+        degrees: For each row, its number of children.
         depths: For each row, its distance from the root.
         roots: For each tree, its root's row.
         schedules: What has been worked out from all this, for the next layer that needs it.
@@ -44,12 +44,13 @@ class Forest:
         self.nodes = nodes = Nodes(children, num_nodes)
         self.schedules: dict[str, Any] = {}
         edges = _edges(nodes, children)
-        targets = self._target_rows(edges)
+        self._targets = targets = self._target_rows(edges)
         by_target = [edges.owners - nodes.size, edges.slots]
         parents, self.slots = (
             backend.segment_sum(values, targets, nodes.size + 1)[:-1] for values in by_target
         )
         self.parents = parents + nodes.size
+        self.degrees = count_each(self.parents, nodes.size + 1)[:-1]
         self.depths, ancestors = _climb(self.parents)
         is_root = nodes.real & ops.equal(self.parents, nodes.size)
         self.depths = backend.checked(
@@ -72,6 +73,11 @@ class Forest:
 
     def naming(self, row: Tensor, *more: Tensor) -> list[Tensor]:
         return [self.nodes.trees[row], self.nodes.numbers[row], *more]
+
+    def children_in_order(self) -> Tensor:
+        """Each node's children in turn. With static shapes, then the number of rows as a filler."""
+        size = self.nodes.size
+        return take(with_last(self._targets, size), backend.true_places(self._targets < size, size))
 
     def slots_within(self, arity: int) -> Tensor:
         """`slots`, or an error if a cell with this `arity` has no room for one."""
@@ -111,7 +117,8 @@ class Forest:
 
 
 #: The last forests read, each with the tensors that it is of and their versions.
-_recent: deque[tuple[list[weakref.ref], list[Any], Forest]] = deque(maxlen=4)
+_recent: list[tuple[list[weakref.ref], list[Any], Forest]] = []
+_MOST_RECENT = 4
 
 
 def read_forest(children: Any, num_nodes: Tensor | None = None) -> Forest:
@@ -126,12 +133,14 @@ def read_forest(children: Any, num_nodes: Tensor | None = None) -> Forest:
         return Forest(_single_nodes(children), None)
     tensors = keras.tree.flatten([children] if num_nodes is None else [children, num_nodes])
     versions = list(map(backend.version, tensors))
-    for sources, known_versions, forest in list(_recent):
+    recent = backend.kept_with(tensors[0], _recent)
+    for sources, known_versions, forest in list(recent):
         same = [id(source()) for source in sources] == list(map(id, tensors))
         if same and known_versions == versions:
             return forest
     forest = Forest(children, num_nodes)
-    _recent.append((list(map(weakref.ref, tensors)), versions, forest))
+    recent.append((list(map(weakref.ref, tensors)), versions, forest))
+    del recent[:-_MOST_RECENT]
     return forest
 
 

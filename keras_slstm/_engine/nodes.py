@@ -42,6 +42,7 @@ class Nodes:
 
     def __init__(self, children: Any, num_nodes: Tensor | None):
         self._is_packed, self._is_ragged = is_packed(children), backend.is_ragged(children)
+        self._checked: tuple = None, None, None
         self.counts = _counts(children, num_nodes)
         self._room: Tensor = None if self._is_packed else row_lengths(children)
         ends = ops.cumsum(self.counts)
@@ -64,10 +65,18 @@ class Nodes:
         """`values` with one axis for nodes, and each row's place on it, once their sizes agree."""
         if self._is_packed:
             return as_rows(values), ops.where(self.real, indices(self.size), 0)
-        numbers = self._agreed(values, name)
-        if backend.is_ragged(values):
-            return values.values, take(self.starts, self.trees) + numbers
-        return as_rows(values), self.trees * ops.shape(values)[1] + numbers
+        if not backend.is_ragged(values):
+            numbers = self._agreed(values, name)
+            return as_rows(values), self.trees * ops.shape(values)[1] + numbers
+        # Layers pass the same splits on, and each check takes long to trace.
+        splits, version = values.row_splits, backend.version(values.row_splits)
+        if splits is not self._checked[0] or version != self._checked[1]:
+            self._checked = (
+                splits,
+                version,
+                take(self.starts, self.trees) + self._agreed(values, name),
+            )
+        return values.values, self._checked[2]
 
     def rows(self, values: Tensor) -> Tensor:
         return take(*self.flat(values))

@@ -6,19 +6,19 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import count_each, indices, inverse, take, total, with_last
+from keras_slstm._engine.rows import indices, inverse, take, total, with_last
 from keras_slstm._engine.sizes import rounded_up
 from keras_slstm._typing import Tensor
 
 
 class Schedule(NamedTuple):
-    """The leaves, then the inner nodes, then any filler rows. A level is one depth of all trees."""
+    """The leaves, then the inner nodes, then rows that need no work. A level is one depth."""
 
-    #: The rows in that order, and each row's place in it.
+    #: The rows in that order, and the place in it of each row, or of the twin that stands for it.
     order: Tensor
     ranks: Tensor
-    #: For each row: its number of children, and its level. Level 0 comes first.
-    degrees: Tensor
+    #: For each row: whether it is computed, and its level. Level 0 comes first.
+    computed: Tensor
     levels: Tensor
     #: The last level, which is at least 1.
     top: Tensor
@@ -32,18 +32,27 @@ class Schedule(NamedTuple):
 
 
 def schedule_of(forest: Forest, direction: str) -> Schedule:
-    """Going "up", the deepest level comes first. Going "down", the roots do and none is a leaf."""
     if direction not in forest.schedules:
-        real, size = forest.nodes.real, forest.nodes.size
-        degrees = count_each(forest.parents, size + 1)[:-1]
-        top = ops.max(with_last(forest.depths, 1))
-        levels = top - forest.depths if direction == "up" else forest.depths
-        is_inner = degrees > 0 if direction == "up" else real
-        groups = ops.where(real, ops.cast(is_inner, "int32"), 2)
-        order = backend.argsort(groups * (top + 1) + levels)
-        counts = total(real & ~is_inner), total(is_inner)
-        forest.schedules[direction] = Schedule(order, inverse(order), degrees, levels, top, *counts)
+        forest.schedules[direction] = make_schedule(forest, direction)
     return forest.schedules[direction]
+
+
+def make_schedule(forest: Forest, direction: str, twins: Tensor | None = None) -> Schedule:
+    """Going "up", the deepest level comes first. Going "down", the roots do and none is a leaf."""
+    computed, size, depths = forest.nodes.real, forest.nodes.size, forest.depths
+    top = ops.max(with_last(depths, 1))
+    if twins is not None:
+        computed = computed & ops.equal(twins, indices(size))
+        # A subtree must be ready for the deepest of the places where it occurs.
+        depths = take(ops.segment_max(depths, twins, size), twins)
+    levels = top - depths if direction == "up" else depths
+    is_inner = computed & (forest.degrees > 0) if direction == "up" else computed
+    groups = ops.where(computed, ops.cast(is_inner, "int32"), 2)
+    order = backend.argsort(groups * (top + 1) + levels)
+    ranks = inverse(order) if twins is None else take(inverse(order), twins)
+    return Schedule(
+        order, ranks, computed, levels, top, total(computed & ~is_inner), total(is_inner)
+    )
 
 
 def room_for(count: Tensor, bound: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ class _Attempt(NamedTuple):
     losses: int
     losses_in_step: int
     changed_a_weight: bool
+    changed_a_variable: bool
 
 
 def build_cell(cell: Cell, input_dim: int) -> None:
@@ -45,8 +46,11 @@ def build_cell(cell: Cell, input_dim: int) -> None:
         in_precision(cell.dtype_policy, step, ops.zeros((1, input_dim + cell.units)))
 
 
-def is_pure(cell: Cell, input_dim: int) -> bool:
-    """Whether each row's next states are seen to follow from that row, with no other effect."""
+def is_pure(cell: Cell, input_dim: int, may_draw: bool = True) -> bool:
+    """Whether each row's next states are seen to follow from that row, with no other effect.
+
+    With `may_draw`, they may also follow from the noise of a Keras seed.
+    """
     if cell.activity_regularizer is not None:
         return False
     if is_built_in(cell):
@@ -57,7 +61,8 @@ def is_pure(cell: Cell, input_dim: int) -> bool:
             differs = _differ(first, again) or _differ(first, beside_others)
             # A tensor that the cell holds for each row would fit one size of batch only.
             alone = _attempt(cell, _rows(cell, input_dim)[:1]).results
-            return len(alone) == 1 and not (differs or first.losses or first.changed_a_weight)
+            changed = first.changed_a_weight if may_draw else first.changed_a_variable
+            return len(alone) == 1 and not (differs or first.losses or changed)
     except _UNFIT:
         return False
 
@@ -132,13 +137,14 @@ def _attempt(cell: Cell, rows: np.ndarray) -> _Attempt:
 
     counts: list[int] = []
     with substituting((variable, _stand_in(variable)) for variable in cell.variables) as scope:
-        before = [scope.get_current_value(weight) for weight in cell.weights]
+        before = [scope.get_current_value(variable) for variable in cell.variables]
         results = in_precision(
             cell.dtype_policy, run, ops.cast(rows.astype("float32"), cell.compute_dtype)
         )
-    after = map(scope.get_current_value, cell.weights)
-    changed = any(old is not new for old, new in zip(before, after, strict=True))
-    return _Attempt(results, len(scope.losses), len(scope.losses) - counts[0], changed)
+    pairs = zip(cell.variables, before, strict=True)
+    changed = {id(x) for x, old in pairs if scope.get_current_value(x) is not old}
+    a_weight, losses = not changed.isdisjoint(map(id, cell.weights)), len(scope.losses)
+    return _Attempt(results, losses, losses - counts[0], a_weight, bool(changed))
 
 
 def _stand_in(variable: keras.Variable) -> Tensor:

@@ -12,6 +12,7 @@ from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
 from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
+from keras_slstm._engine.features import Features
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.levels import level_sizes, reading_once
 from keras_slstm._engine.routes import Branches, Edges, lane_counts
@@ -21,9 +22,10 @@ from keras_slstm._engine.rows import (
     indices,
     starts_of,
     take,
+    total,
     with_last,
 )
-from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
+from keras_slstm._engine.schedule import buffer_room, room_for
 from keras_slstm._engine.sizes import as_size, library_for, rounded_up
 from keras_slstm._engine.trial import adds_losses
 from keras_slstm._engine.turn import Matmul
@@ -63,18 +65,20 @@ class _WindowChildren:
 
 def run_upward(
     cell: TreeCell,
-    features: Tensor,
-    places: Tensor,
+    features: Features,
     forest: Forest,
     return_nodes: bool,
     training: bool,
     loop: Loop,
 ) -> Computed:
-    """Runs `cell` over the nodes, whose features are the rows `places` of `features`."""
-    upward = _Upward(cell, features, places, forest, training)
+    """Runs `cell` over the nodes. With `features.keys`, equal subtrees must have equal states."""
+    upward = _Upward(cell, features, forest, training, loop)
     if loop is not Loop.PLAIN:
         with suppress(NeedsPlainLoop):
             return upward.in_windows(loop)
+        if features.keys:
+            # A level cannot read another level's subtrees. A cell that is shared has no effects.
+            upward = _Upward(cell, features, forest, training, Loop.PLAIN)
     return upward.by_level(return_nodes)
 
 
@@ -82,40 +86,36 @@ class _Upward:
     """Computes all leaves and projects all inner nodes at once, for either loop to go on from."""
 
     def __init__(
-        self,
-        cell: TreeCell,
-        features: Tensor,
-        places: Tensor,
-        forest: Forest,
-        training: bool,
+        self, cell: TreeCell, features: Features, forest: Forest, training: bool, loop: Loop
     ):
         self.cell, self.forest = cell, forest
-        self.plan = plan = schedule_of(forest, "up")
-        nodes, masks = forest.nodes, TreeMasks(cell, forest.nodes, features, training)
+        self.plan = plan = features.schedule(forest, by_level=loop is Loop.PLAIN)
+        nodes, width = forest.nodes, features.sample.shape[1]
+        masks = TreeMasks(cell, nodes, width, training)
         self.slots = None if cell.arity is None else forest.slots_within(cell.arity)
-        self.is_inner = plan.degrees > 0
-        #: For each row, its parent's place among the inner nodes. A root has the number of rows.
-        self.owners = take(with_last(plan.ranks - plan.num_leaves, nodes.size), forest.parents)
+        self.is_inner = forest.degrees > 0
+        #: For each row, its parent's place among the computed inner nodes, or the number of rows.
+        among_inner = ops.where(plan.computed, plan.ranks - plan.num_leaves, nodes.size)
+        self.owners = take(with_last(among_inner, nodes.size), forest.parents)
 
-        leaf_room, inner_room = plan.num_leaves, plan.num_inner
-        if not adds_losses(cell, features.shape[1]):
-            leaf_room, inner_room = (
-                room_for(n, nodes.most_of_a_kind) for n in (leaf_room, inner_room)
-            )
+        rooms = [plan.num_leaves, plan.num_inner]
+        if not adds_losses(cell, width):
+            rooms = [room_for(count, nodes.most_of_a_kind) for count in rooms]
         elif backend.has_static_shapes:
             raise ValueError("On JAX a tree cell cannot add losses, as they would count padding.")
+        self.inner = plan.num_leaves, plan.num_inner, rooms[1]
+        groups = [(0, plan.num_leaves, rooms[0]), *[self.inner] * cell.inner_inputs]
 
-        def rows(*group: Tensor) -> Tensor:
-            values = take(features, plan.picked(places, *group))
-            return masks.dropped(values, lambda: plan.picked(nodes.trees, *group))
+        def picked(per_row: Tensor) -> Tensor:
+            return ops.concatenate([plan.picked(per_row, *group) for group in groups])
 
-        self.inner = inner = plan.num_leaves, plan.num_inner, inner_room
-        self.leaves = cell.checked_states(cell.leaf(rows(0, plan.num_leaves, leaf_room)))
+        x = ops.cast(features.at(picked(features.places)), cell.compute_dtype)
+        x = masks.dropped(x, lambda: picked(nodes.trees))
         # Without inner inputs, one row of zeros stands for every inner node.
-        blank = ops.zeros((1, features.shape[1]), features.dtype)
-        self.projected = cell.project(rows(*inner) if cell.inner_inputs else blank)
+        x = backend.split(x, rooms) if cell.inner_inputs else [x, ops.zeros((1, width), x.dtype)]
+        self.leaves, self.projected = cell.checked_states(cell.leaf(x[0])), cell.project(x[1])
         parts = keras.tree.flatten(self.projected)
-        trees = plan.picked(nodes.trees, *inner)
+        trees = plan.picked(nodes.trees, *self.inner)
         self.dropout = masks.recurrent(trees)
         self.inputs = [trees, *self.dropout, *(parts if cell.inner_inputs else [])]
         self.constants = [] if cell.inner_inputs else parts
@@ -161,7 +161,7 @@ class _Upward:
             sources, owners = self._by_edge(places, count_rows(given[0]) + room + widths[-1])
             degrees = ops.where(
                 indices(room + 1) < plan.num_inner,
-                plan.picked(plan.degrees, *self.inner[:2], room + 1),
+                plan.picked(self.forest.degrees, *self.inner[:2], room + 1),
                 0,
             )
             edges = [Edges(starts_of(degrees), owners, list(map(indices, widths)))]
@@ -180,9 +180,9 @@ class _Upward:
 
     def by_level(self, return_nodes: bool) -> Computed:
         """A turn reads a table of the level below: zeros, its leaves, and its inner nodes."""
-        cell, plan, real = self.cell, self.plan, self.forest.nodes.real
-        leaf_counts = level_sizes(plan, real & ~self.is_inner)
-        inner_counts = level_sizes(plan, self.is_inner)
+        cell, plan = self.cell, self.plan
+        leaf_counts = level_sizes(plan, plan.computed & ~self.is_inner)
+        inner_counts = level_sizes(plan, plan.computed & self.is_inner)
         leaf_starts, inner_starts = starts_of(leaf_counts), starts_of(inner_counts)
         before = ops.stack([leaf_starts, inner_starts + plan.num_leaves - leaf_counts], 1)
         groups = 2 * plan.levels + ops.cast(self.is_inner, "int32")
@@ -192,7 +192,7 @@ class _Upward:
         if self.slots is not None:
             links, link_counts = [self._by_slot(in_table, plan.num_inner)], [per_node]
         else:
-            edge_counts = (leaf_counts + inner_counts)[:-1]
+            edge_counts = level_sizes(plan, self.owners < self.forest.nodes.size)[:-1]
             sources, owners = self._by_edge(in_table, ops.sum(edge_counts))
             first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
             links, link_counts = [sources, owners - first], [edge_counts] * 2
@@ -239,8 +239,7 @@ class _Upward:
 
     def _by_edge(self, values: Tensor, room: Tensor) -> tuple[Tensor, Tensor]:
         """The children's `values` and `owners` in the order of the latter, then the first's."""
-        nodes = self.forest.nodes
-        count = ops.sum(nodes.counts) - count_rows(nodes.counts)
+        count = total(self.owners < self.forest.nodes.size)
         places = ops.where(indices(room) < count, indices(room), 0)
         order = backend.argsort(self.owners)
         first, second = (take(with_last(take(x, order), 0), places) for x in (values, self.owners))
@@ -249,7 +248,7 @@ class _Upward:
     def _room_for_widest(self, usual: Tensor) -> Tensor | None:
         """The edges of a window for the nodes that fit no other, or `None` if there can be none."""
         if not backend.has_static_shapes:
-            widest = ops.max(with_last(self.plan.degrees, 0))
+            widest = ops.max(with_last(self.forest.degrees, 0))
             return ops.where(widest > usual, rounded_up(widest, 1), usual)
         return self.forest.nodes.most_children if self.forest.nodes.most_children > usual else None
 

@@ -1,5 +1,6 @@
 """The layers that run a tree cell over a batch of trees."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,10 @@ from keras import ops
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
 from keras_slstm._engine.downward import run_downward
-from keras_slstm._engine.forest import read_forest
+from keras_slstm._engine.features import Features
+from keras_slstm._engine.forest import Forest, read_forest
 from keras_slstm._engine.precision import in_precision
-from keras_slstm._engine.trial import build_cell, with_rows_apart
+from keras_slstm._engine.trial import build_cell, is_pure, with_rows_apart
 from keras_slstm._engine.upward import run_upward
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Shape, Tensor
@@ -19,7 +21,7 @@ from keras_slstm.cells.base import Cell
 from keras_slstm.cells.lstm import BasicLSTMCell
 from keras_slstm.layers._building import freeze_with
 from keras_slstm.layers._ragged import require_known_width
-from keras_slstm.layers._tree_layer import TreeLayer
+from keras_slstm.layers._tree_layer import TreeLayer, require_fixed_sizes
 from keras_slstm.tree_cells.slstm import SLSTMCell
 from keras_slstm.tree_cells.tree_cell import TreeCell, require_tree_cell
 
@@ -82,9 +84,6 @@ class TreeRNN(TreeLayer):
         num_nodes: Tensor | None = None,
         training: bool = False,
     ) -> Any:
-        _require_direction(self.direction, self.return_nodes)
-        if self.direction != "up" and self.down_cell is None:
-            raise ValueError("This layer was made with direction='up', and has no downward cell.")
         require_known_width("features", features.shape)
         if len(features.shape) != 3 or features.shape[2] != self._input_dim:
             raise ValueError(
@@ -95,37 +94,45 @@ class TreeRNN(TreeLayer):
             shapes = self.compute_output_shape(tuple(features.shape))
             zeros = partial(ops.zeros, dtype=self.compute_dtype)
             return tuple(map(zeros, shapes)) if self.return_state else zeros(shapes)
-        if backend.has_symbolic_sizes(features):
-            raise ValueError(
-                "On JAX a tree layer needs fixed sizes. To export the model, save it and load it "
-                "on the TensorFlow back end."
-            )
-        run = partial(self._run, children=children, num_nodes=num_nodes, training=bool(training))
-        results, mask = in_precision(self.cell.dtype_policy, run, features)
+        require_fixed_sizes(features)
+        forest = read_forest(children, num_nodes)
+        return self._over(
+            Features.in_table(*forest.nodes.flat(features)), forest, features, training
+        )
+
+    @backend.as_written
+    def _over(self, features: Features, forest: Forest, like: Tensor, training: bool) -> Any:
+        """`call`, for `TreeEncoder` too. The nodes' outputs are laid out as `like` is."""
+        _require_direction(self.direction, self.return_nodes)
+        if self.direction != "up" and self.down_cell is None:
+            raise ValueError("This layer was made with direction='up', and has no downward cell.")
+        run = partial(self._run, features, forest, like, bool(training))
+        results = in_precision(self.cell.dtype_policy, run)
         output, *states = (ops.cast(values, self.compute_dtype) for values in results)
-        if mask is not None:
+        if self.return_nodes and not backend.is_ragged(output):
             # `compute_mask` is not shown the children, so the mask is attached here.
-            backend.set_mask(output, mask)
+            backend.set_mask(output, forest.nodes.mask(output))
         return (output, *states) if self.return_state else output
 
-    def _run(
-        self, features: Tensor, *, children: Tensor, num_nodes: Tensor | None, training: bool
-    ) -> tuple[list[Tensor], Tensor | None]:
-        """The output with any states, and the output's mask."""
-        forest = read_forest(children, num_nodes)
-        rows, places = forest.nodes.flat(features)
-        rows = ops.cast(rows, self.cell.compute_dtype)
-        rows = with_rows_apart(self.cell, rows, self._input_dim)
-        loop = backend.loop_for(rows, self, training) if self.cell.supports_jit else Loop.PLAIN
-        up = run_upward(self.cell, rows, places, forest, self.return_nodes, training, loop)
+    def _treats_twins_alike(self, training: bool) -> bool:
+        """Whether equal subtrees are sure to get equal states on the way up."""
+        has_dropout = training and (self.cell.dropout or self.cell.recurrent_dropout)
+        return not has_dropout and is_pure(self.cell, self._input_dim, may_draw=False)
+
+    def _run(self, features: Features, forest: Forest, like: Tensor, training: bool) -> list:
+        """The output, and any states."""
+        cell, loop = self.cell, Loop.PLAIN
+        features = replace(features, places=with_rows_apart(cell, features.places, self._input_dim))
+        if cell.supports_jit:
+            loop = backend.loop_for(features.sample, self, training)
+        up = run_upward(cell, features, forest, self.return_nodes, training, loop)
         states = up.root_states if self.return_state else []
         if not self.return_nodes:
-            return [up.root_states[0], *states], None
+            return [up.root_states[0], *states]
         passes = [] if self.direction == "down" else [up]
         if self.down_cell is not None and self.direction != "up":
             passes.append(run_downward(self.down_cell, up, forest, training, loop))
-        output = forest.nodes.batched([(x.outputs, x.places) for x in passes], like=features)
-        return [output, *states], None if backend.is_ragged(output) else forest.nodes.mask(output)
+        return [forest.nodes.batched([(x.outputs, x.places) for x in passes], like), *states]
 
     def compute_output_shape(self, features_shape: Shape) -> Any:
         root = (features_shape[0], self.cell.units)

@@ -1,6 +1,6 @@
 """What a tree model can know of a word beyond its own trained vector."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -63,14 +63,27 @@ class WordReader(keras.Layer):
             found["pretrained"] = take(ops.convert_to_tensor(table), found["ids"])
         return found
 
-    def call(self, words: Any, training: bool = False) -> Tensor:
-        words = words if isinstance(words, dict) else self.ids_of(words)
-        x = self.trained(words["ids"], training=training)
+    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
+        keys, vectors_of = self.read(self.ids_of(tokens), training)
+        return vectors_of(keys)
+
+    def read(self, words: dict[str, Tensor], training: bool) -> tuple[list[Tensor], Callable]:
+        """The integers that decide each word's vector, and a function from any of them to it."""
+        keys = {name: words[name] for name in ("places", "pretrained") if name in words}
+        keys["ids"] = self.trained.dropped(words["ids"], training)
         if self.subwords is not None:
-            x = x + self.subwords(words["places"], words["groups"], words["owners"])
-        if self.pretrained is None:
-            return x
-        return ops.concatenate([x, self.pretrained(words["pretrained"])], axis=1)
+            means = self.subwords(words["places"], words["groups"], words["owners"])
+
+        def vectors_of(picked: list[Tensor]) -> Tensor:
+            named = dict(zip(keys, picked, strict=True))
+            x = self.trained.embed(named["ids"])
+            if self.subwords is not None:
+                x = x + take(means, named["places"])
+            if self.pretrained is None:
+                return x
+            return ops.concatenate([x, self.pretrained.embed(named["pretrained"])], axis=1)
+
+        return list(keys.values()), vectors_of
 
 
 class FrozenVectors(TokenEmbedding):
@@ -113,7 +126,8 @@ class SubwordEmbedding(keras.Layer):
         self.embeddings = self.add_weight(shape, "uniform", name="embeddings", autocast=False)
 
     def call(self, places: Tensor, groups: Tensor, owners: Tensor) -> Tensor:
+        """A row for each distinct word, which `places` point to."""
         rows, words = backend.look_up(self.embeddings, groups), count_rows(places) + 1
         sizes = ops.cast(ops.maximum(count_each(owners, words), 1), rows.dtype)
         means = backend.segment_sum(rows, owners, words) / sizes[:, None]
-        return ops.cast(take(means, places), self.compute_dtype)
+        return ops.cast(means, self.compute_dtype)

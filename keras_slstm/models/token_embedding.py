@@ -48,12 +48,16 @@ class TokenEmbedding(keras.Layer):
     def call(self, ids: Tensor, training: bool = False) -> Tensor:
         return self.embed(ids, training)
 
+    def dropped(self, ids: Tensor, training: bool) -> Tensor:
+        """The ids after word dropout."""
+        if not (training and self.word_dropout):
+            return ids
+        draws = keras.random.uniform(ops.shape(ids), seed=self.seed_generator)
+        return ops.where((draws < self.word_dropout) & (ids >= self.first_word_id), UNKNOWN_ID, ids)
+
     def embed(self, ids: Tensor, training: bool = False) -> Tensor:
         """The vector of each id."""
-        if training and self.word_dropout:
-            draws = keras.random.uniform(ops.shape(ids), seed=self.seed_generator)
-            is_dropped = (draws < self.word_dropout) & (ids >= self.first_word_id)
-            ids = ops.where(is_dropped, UNKNOWN_ID, ids)
+        ids = self.dropped(ids, training)
         # Casting the rows, not the table, keeps the gradient sparse under mixed precision.
         return ops.cast(backend.look_up(self.embeddings, ids), self.compute_dtype)
 

@@ -1,6 +1,7 @@
 """The backbone of the tree models."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -8,13 +9,13 @@ from keras import ops
 
 from keras_slstm._arguments import require_whole
 from keras_slstm._backend import backend
+from keras_slstm._engine.features import Features, Keys
 from keras_slstm._engine.forest import Forest, read_forest
-from keras_slstm._engine.rows import as_rows, take
-from keras_slstm._engine.schedule import schedule_of
+from keras_slstm._engine.rows import as_rows, indices, take
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
 from keras_slstm.layers import NodeWise, TreeRNN
-from keras_slstm.layers._tree_layer import TreeLayer
+from keras_slstm.layers._tree_layer import TreeLayer, require_fixed_sizes
 from keras_slstm.models._cells import clone_cell
 from keras_slstm.models._from_options import FromOptions, arguments, without_values
 from keras_slstm.models._parts import build_weightless_parts
@@ -115,16 +116,29 @@ class TreeEncoder(FromOptions, TreeLayer):
     ) -> Tensor:
         if (features is None) != (not self._options.feature_dim):
             raise ValueError("Give `features` if, and only if, `feature_dim` is not zero.")
-        x = self._inputs_of(tokens, read_forest(children), features, training)
-        for tree, dropout in zip(self.parts[1::2], self.parts[2::2], strict=True):
-            x = dropout(tree(x, children, training=training), training=training)
-        return x
+        return self._encode(tokens, children, features, training)
 
     @backend.as_written
-    def _inputs_of(
-        self, tokens: Any, forest: Forest, features: Tensor | None, training: bool
-    ) -> Tensor:
+    def _encode(self, tokens: Any, children: Any, beside: Tensor | None, training: bool) -> Tensor:
         like = tokens["ids"] if isinstance(tokens, Mapping) else tokens
+        if backend.has_dummy_data():
+            return ops.zeros((*like.shape, self.width), self.compute_dtype)
+        require_fixed_sizes(like)
+        forest = read_forest(children)
+        features = self._features_of(tokens, like, forest, beside, training)
+        for tree, dropout in zip(self.parts[1::2], self.parts[2::2], strict=True):
+            keys = features.keys if features.keys and tree._treats_twins_alike(training) else None
+            x = tree._over(replace(features, keys=keys), forest, like, training)
+            x = dropout(x, training=training)
+            if dropout is not self.parts[-1]:
+                # Context and noise make equal subtrees differ for the next layer.
+                are_alike = tree.direction == "up" and not (training and dropout.layer.rate)
+                features = Features.in_table(*forest.nodes.flat(x), keys if are_alike else None)
+        return x
+
+    def _features_of(
+        self, tokens: Any, like: Tensor, forest: Forest, beside: Tensor | None, training: bool
+    ) -> Features:
         flat, places = forest.nodes.flat(like, "the tokens")
         words = dict(tokens) if isinstance(tokens, Mapping) else self.reader.ids_of(flat)
         words = {name: as_rows(ids) if len(ids.shape) > 1 else ids for name, ids in words.items()}
@@ -133,19 +147,22 @@ class TreeEncoder(FromOptions, TreeLayer):
             shown = "the word {}" if flat.dtype == "string" else "a word, with the id {}"
             words["ids"] = backend.checked(
                 words["ids"],
-                has_word & (schedule_of(forest, "up").degrees > 0),
+                has_word & (forest.degrees > 0),
                 "In tree {}, node {} has children and " + shown + ", which a cell with "
                 "inner_inputs=False would not read.",
                 lambda row: forest.naming(row, flat[places[row]]),
             )
-        rows = self.reader(words, training=training)
-        if backend.is_ragged(like):
-            if features is not None:
-                beside = ops.cast(forest.nodes.rows(features), rows.dtype)
-                rows = ops.concatenate([take(rows, places), beside], axis=1)
-            return like.with_values(rows)
-        x = ops.reshape(rows, (*ops.shape(like), self.reader.width))
-        return x if features is None else ops.concatenate([x, ops.cast(features, x.dtype)], axis=2)
+        keys, vectors_of = self.reader.read(words, training)
+        keys, rows = [take(key, places) for key in keys], indices(forest.nodes.size)
+        given = None if beside is None else Features.in_table(*forest.nodes.flat(beside))
+
+        def at(rows: Tensor) -> Tensor:
+            x = vectors_of([take(key, rows) for key in keys])
+            if given is None:
+                return x
+            return ops.concatenate([x, ops.cast(given.at(take(given.places, rows)), x.dtype)], 1)
+
+        return Features(at, rows, at(rows[:0]), Keys(keys) if given is None else None)
 
     def compute_output_spec(self, tokens: Any, *_: Any, **__: Any) -> Tensor:
         like = tokens["ids"] if isinstance(tokens, Mapping) else tokens

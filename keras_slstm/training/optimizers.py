@@ -54,9 +54,7 @@ class _LazyOptimizer(keras.optimizers.Optimizer):
         """Left to `update_step`: Keras would rewrite every row."""
 
     def _clip_gradients(self, gradients: list[Tensor]) -> list[Tensor]:
-        if backend.has_ragged:
-            return sparse.clipped(gradients, sparse.Limits.of(self))
-        return super()._clip_gradients(gradients)
+        return backend.clipped(gradients, self, super()._clip_gradients)
 
 
 @serializable

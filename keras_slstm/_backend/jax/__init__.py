@@ -9,15 +9,9 @@ import jax.numpy as jnp
 import keras
 from jax.extend.core import get_opaque_trace_state
 
-from keras_slstm._backend.base import Backend, Details, Loop, RowsUsed, Traced, is_embedding
-from keras_slstm._backend.jax import faults, masks, steps, tracing
+from keras_slstm._backend.base import Backend, Details, Loop, RowsUsed, Traced
+from keras_slstm._backend.jax import faults, masks, sparse, steps, tracing
 from keras_slstm._typing import Shape, Tensor
-
-
-class _MaskedRows(RowsUsed):
-    def write(self, variable: keras.Variable, rows: Tensor) -> None:
-        is_used = jnp.any(self.gradient != 0, axis=1, keepdims=True)
-        variable.assign(jnp.where(is_used, rows, variable.value))
 
 
 class Jax(Backend):
@@ -41,6 +35,9 @@ class Jax(Backend):
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
         return jnp.take(values, indices, axis=0, mode="clip")
 
+    def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
+        return sparse.look_up(table.value, ids)
+
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
         return jax.ops.segment_sum(values, ids, count)
 
@@ -57,7 +54,10 @@ class Jax(Backend):
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape, "float32")
 
     def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
-        return _MaskedRows(gradient) if is_embedding(variable) else RowsUsed(gradient)
+        return sparse.rows_used(gradient, variable)
+
+    def clipped(self, gradients: list[Tensor], optimizer: keras.Optimizer, clip: Callable) -> list:
+        return sparse.clipped(gradients, clip)
 
     def steps(self) -> type:
         return steps.JaxSteps

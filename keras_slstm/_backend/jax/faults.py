@@ -6,6 +6,7 @@ An error in a callback fails the whole computation, and with it the weights that
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,7 @@ _DIGITS = 4
 
 @contextmanager
 def collecting() -> Iterator[Faults]:
-    """Checks go on past a fault. Return the result from the trace, and give it to `raise_first`."""
+    """Checks go on past a fault. Return the `report` of the result from the trace."""
     faults: Faults = {}
     token = _collected.set(faults)
     try:
@@ -34,13 +35,18 @@ def are_collected() -> bool:
     return _collected.get() is not None
 
 
-def any_in(faults: Faults) -> Tensor:
-    return jnp.any(jnp.array([failed for failed, _ in faults.values()], bool))
+class Report(NamedTuple):
+    failed: Tensor
+    faults: Faults
+
+    def raise_first(self) -> None:
+        """Fetches only one flag from the device, unless there is a fault."""
+        for message, (failed, numbers) in sorted(self.faults.items()) if self.failed else ():
+            _raise_if(failed, message[_DIGITS:], numbers)
 
 
-def raise_first(faults: Faults) -> None:
-    for message, (failed, numbers) in sorted(faults.items()):
-        _raise_if(failed, message[_DIGITS:], numbers)
+def report(faults: Faults) -> Report:
+    return Report(jnp.any(jnp.array([failed for failed, _ in faults.values()], bool)), faults)
 
 
 def checked(value: Tensor, failed: Tensor, message: str, numbers: Sequence[Tensor]) -> Tensor:

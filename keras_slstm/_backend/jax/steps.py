@@ -1,6 +1,7 @@
 """Keras's compiled steps, with faults and kept states passed in and out beside their own."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from keras_slstm._backend.base import Kept
-from keras_slstm._backend.jax import faults
+from keras_slstm._backend.jax import faults, sparse
 from keras_slstm._backend.steps import Steps
 
 
@@ -53,14 +54,14 @@ class JaxSteps(Steps):
                 return step(state, data)
             outside = _swap(self._kept(), data.kept)
             try:
-                with faults.collecting() as found:
+                with faults.collecting() as found, sparse.noting():
                     results, new = step(state, data.batch)
+                    report = faults.report(found)
+                    if found and mode == "train":
+                        new = jax.tree.map(partial(sparse.unless, report.failed), tuple(state), new)
             finally:
                 kept = _swap(self._kept(), outside)
-            if found and mode == "train":
-                failed = faults.any_in(found)
-                new = jax.tree.map(lambda *pair: jnp.where(failed, *pair), tuple(state), new)
-            return (results, found, kept), new
+            return (results, report, kept), new
 
         return reporting
 
@@ -69,9 +70,9 @@ class JaxSteps(Steps):
             outputs = []
             for batch in [next(iterator), *islice(iterator, self.steps_per_execution - 1)]:
                 data = _WithKept(batch, [kept.read() for kept in self._kept()])
-                (results, found, kept), new = function(state, iter([data]))
+                (results, report, kept), new = function(state, iter([data]))
                 try:
-                    faults.raise_first(jax.device_get(found))
+                    report.raise_first()
                 except ValueError:
                     self._take_back(mode, new)
                     raise

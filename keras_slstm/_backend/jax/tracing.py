@@ -62,18 +62,18 @@ def inference_function(function: Callable, layer: keras.Layer) -> Callable:
     variables = layer.variables
 
     @partial(jax.jit, static_argnums=0)
-    def run(integers: tuple, values: list[Tensor], arrays: list[Any]) -> tuple[Any, faults.Faults]:
+    def run(integers: tuple, values: list[Tensor], arrays: list[Any]) -> tuple[Any, faults.Report]:
         arguments = [x if n is None else n for n, x in zip(integers, arrays, strict=True)]
         scope = keras.StatelessScope(list(zip(variables, values, strict=True)))
         with faults.collecting() as found, scope:
-            return function(*arguments), found
+            return function(*arguments), faults.report(found)
 
     def call(*arguments: Any) -> Any:
         integers = tuple(x if isinstance(x, int) else None for x in arguments)
         arrays = [None if isinstance(x, int) else x for x in arguments]
-        results, found = jax.device_get(run(integers, [v.value for v in variables], arrays))
-        faults.raise_first(found)
-        return results
+        results, report = run(integers, [v.value for v in variables], arrays)
+        report.raise_first()
+        return jax.device_get(results)
 
     return call
 

@@ -17,6 +17,7 @@ from keras_slstm._backend.tensorflow import (
     steps,
     tracing,
 )
+from keras_slstm._backend.tensorflow.custom_gradients import custom_gradient
 from keras_slstm._typing import Shape, Tensor
 
 
@@ -62,12 +63,18 @@ class TensorFlow(Backend):
             return object()
         return None if tf.executing_eagerly() else id(tf.compat.v1.get_default_graph())
 
+    def kept_with(self, tensor: Tensor, usual: list) -> list:
+        if self.is_concrete(tensor):
+            return usual
+        tensor._results = getattr(tensor, "_results", [])
+        return tensor._results
+
     def value_of(self, variable: keras.Variable) -> Tensor:
         return tf.convert_to_tensor(variable)
 
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
         # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
-        @tf.custom_gradient
+        @custom_gradient
         def take(values: Tensor) -> tuple[Tensor, Callable]:
             count = tf.shape(values)[0]
 
@@ -115,6 +122,9 @@ class TensorFlow(Backend):
     def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
         return gradients.SparseRows(gradient)
 
+    def clipped(self, dense_or_sparse: list, optimizer: keras.Optimizer, _: Callable) -> list:
+        return gradients.clipped(dense_or_sparse, gradients.Limits.of(optimizer))
+
     def kept(self, start: Callable[[], Tensor]) -> Any:
         return _KeptInEachReplica(start)
 
@@ -157,7 +167,7 @@ class TensorFlow(Backend):
         scan = super().scan if tf.executing_eagerly() else loops.scan
         return scan(body, states, inputs, lengths, return_outputs)
 
-    def split(self, values: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+    def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
         return tf.split(values, lengths)
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:

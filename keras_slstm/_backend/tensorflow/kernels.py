@@ -5,6 +5,7 @@ from functools import partial
 
 import tensorflow as tf
 
+from keras_slstm._backend.tensorflow.custom_gradients import custom_gradient
 from keras_slstm._typing import Tensor
 
 
@@ -15,7 +16,7 @@ def batched_product(a: Tensor, b: Tensor, transpose_b: bool) -> Tensor:
     product = partial(tf.raw_ops.BatchMatMulV3, Tout=a.dtype)
 
     # TensorFlow's own gradient of that op goes back to `tf.matmul`.
-    @tf.custom_gradient
+    @custom_gradient
     def multiply(a: Tensor, b: Tensor) -> tuple[Tensor, Callable]:
         def gradient(d: Tensor) -> tuple[Tensor, Tensor]:
             left, right = (d, a) if transpose_b else (a, d)
@@ -29,7 +30,7 @@ def batched_product(a: Tensor, b: Tensor, transpose_b: bool) -> Tensor:
 def smoothed_crossentropy(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
     """Twice as fast as TensorFlow's own op over a large vocabulary."""
 
-    @tf.custom_gradient
+    @custom_gradient
     def crossentropy(logits: Tensor) -> tuple[Tensor, Callable]:
         shares, classes = tf.nn.softmax(logits), tf.shape(logits)[1]
         log_total = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(shares, 1))

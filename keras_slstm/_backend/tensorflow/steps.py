@@ -1,5 +1,6 @@
 """A model's steps under `tf.distribute`, with sparse gradients and ragged batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -18,6 +19,14 @@ class Steps(keras.Model):
         return self.distribute_strategy.num_replicas_in_sync
 
     def train_step(self, data: Any) -> Config:
+        with tf.variable_creator_scope(_outside_the_trace):
+            return self._reducible(self._train(data))
+
+    def test_step(self, data: Any) -> Config:
+        with tf.variable_creator_scope(_outside_the_trace):
+            return self._reducible(super().test_step(data))
+
+    def _train(self, data: Any) -> Config:
         """Keras's step, with the gradient clipped after the replicas' shares are added."""
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         with tf.GradientTape() as tape:
@@ -38,10 +47,7 @@ class Steps(keras.Model):
             gradients[index] = gradient
         if weights:
             self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
-        return self._reducible(self.compute_metrics(x, y, y_pred, sample_weight))
-
-    def test_step(self, data: Any) -> Config:
-        return self._reducible(super().test_step(data))
+        return self.compute_metrics(x, y, y_pred, sample_weight)
 
     def _reducible(self, logs: Config) -> Config:
         """Across workers, Keras takes the mean of each log along an axis that scalars lack."""
@@ -58,3 +64,14 @@ class Steps(keras.Model):
             data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
             iterator = None
         super()._maybe_symbolic_build(iterator, data_batch)
+
+
+def _outside_the_trace(create: Callable, **options: Any) -> tf.Variable:
+    """A `tf.function` that sees a variable made, as for a slot or a metric, traces all again."""
+    if tf.distribute.has_strategy() or tf.is_symbolic_tensor(options["initial_value"]):
+        return create(**options)
+    # The public class would ask the trace to make it after all.
+    from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
+    with tf.init_scope():
+        return ResourceVariable(**options)

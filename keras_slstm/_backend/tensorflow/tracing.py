@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_slstm._backend.base import Spec, Traced
+from keras_slstm._backend.tensorflow.custom_gradients import custom_gradient
 from keras_slstm._backend.tensorflow.purpose import INFERENCE
 from keras_slstm._typing import Tensor
 
@@ -55,7 +56,7 @@ def trace_pullback(function: Callable, specs: tuple) -> Traced:
 def with_gradient(forward: Callable, backward: Callable, arguments: Any) -> Any:
     structure = []
 
-    @tf.custom_gradient
+    @custom_gradient
     def run(*flat: Tensor) -> tuple[list[Tensor], Callable]:
         # Keeps a recording tape from differentiating the forward loop as well.
         stopped = tf.nest.pack_sequence_as(arguments, list(map(tf.stop_gradient, flat)))
