@@ -278,6 +278,22 @@ class Backend:
         join = ops.concatenate if lengths else ops.stack
         return states, join(outputs) if return_outputs else None
 
+    def pure_scan(
+        self, body: Body, states: list[Tensor], inputs: list[Tensor], return_outputs: bool
+    ) -> tuple[list[Tensor], Tensor | None]:
+        """`scan`, for a `body` that changes no variable where shapes are static."""
+        return self.scan(body, states, inputs, return_outputs=return_outputs)
+
+    def has_fused(self, kind: str, inputs: Tensor) -> bool:
+        """Whether a whole `"lstm"` or `"gru"` over these inputs has a kernel."""
+        return False
+
+    def fused(
+        self, kind: str, inputs: Tensor, states: list[Tensor], weights: list[Tensor]
+    ) -> tuple[list[Tensor], Tensor]:
+        """The last states and the outputs. `weights` are both kernels, and then both biases."""
+        raise NotImplementedError
+
     def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
         """Consecutive pieces of a tensor or a list of lengths, which add up to all rows."""
         return ops.split(values, list(accumulate(np.asarray(lengths).tolist()))[:-1])

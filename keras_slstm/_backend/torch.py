@@ -54,6 +54,26 @@ class Torch(Backend):
     def rows_used(self, gradient: Tensor, variable: keras.Variable) -> RowsUsed:
         return _PickedRows(gradient) if is_embedding(variable) else RowsUsed(gradient)
 
+    def has_fused(self, kind: str, inputs: Tensor) -> bool:
+        return len(inputs[0]) > 0 and inputs.device.type in ("cpu", "cuda")
+
+    def fused(
+        self, kind: str, inputs: Tensor, states: list[Tensor], weights: list[Tensor]
+    ) -> tuple[list[Tensor], Tensor]:
+        start = [state[None].contiguous() for state in states]
+        outputs, *last = getattr(torch, kind)(
+            inputs.contiguous(),
+            start if kind == "lstm" else start[0],
+            [weight.t().contiguous() for weight in weights],
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),
+            bidirectional=False,
+            batch_first=False,
+        )
+        return [state[0] for state in last], outputs
+
     def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
         return torch.split(values, lengths.tolist() if torch.is_tensor(lengths) else lengths)
 

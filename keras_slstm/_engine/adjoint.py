@@ -12,7 +12,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop, Spec, Traced
-from keras_slstm._engine.routes import Branches, Plan, Route, Span, Window
+from keras_slstm._engine.routes import Branches, Chain, Plan, Route, Span, Window
 from keras_slstm._engine.rows import count_rows
 from keras_slstm._engine.turn import Operands, Product, Step, Turn
 from keras_slstm._typing import Tensor
@@ -35,6 +35,7 @@ class _Arguments(NamedTuple):
 
 class _Records(NamedTuple):
     plan: Plan
+    states: list[Tensor]
     products: list[Tensor]
     #: The changing variables' values before each turn.
     changing: list[Tensor]
@@ -48,7 +49,7 @@ def run_compiled(
     inputs: list[Tensor],
     constants: list[Tensor],
     loop: Loop,
-) -> list[Tensor]:
+) -> tuple[list[Tensor], list[Tensor]]:
     """Runs `step` along `route`.
 
     Args:
@@ -58,7 +59,8 @@ def run_compiled(
         constants: Tensors that every turn reads whole.
 
     Returns:
-        The buffer of each state.
+        The buffer of each state, and for a `Chain`, each state after the last turn. Only a tree's
+        given rows are outputs too.
     """
     shared = [*map(backend.value_of, variables), *constants]
 
@@ -89,18 +91,13 @@ def run_compiled(
     arguments = _Arguments(route, given, inputs, shared, changing, *captured)
     unrecorded = backend.compiled(lambda arguments: passes.forward(arguments, record=False)[0])
     if loop is Loop.COMPILED:
-        forward_loop = backend.compiled(lambda arguments: passes.forward(arguments, record=True))
-
-        def recorded(arguments: _Arguments) -> tuple:
-            (states, changed), records = forward_loop(arguments)
-            return (states, changed), (states, records)
-
-        states, changed = backend.with_gradient(unrecorded, recorded, passes.gradient, arguments)
+        recorded = backend.compiled(lambda arguments: passes.forward(arguments, record=True))
+        *results, changed = backend.with_gradient(unrecorded, recorded, passes.gradient, arguments)
     else:
-        states, changed = unrecorded(arguments)
+        *results, changed = unrecorded(arguments)
     for variable, value in zip(turn.changing, changed, strict=True):
         variable.assign(value)
-    return states
+    return results[0], results[1]
 
 
 def _for_each(widths: list[tuple], trace: Callable) -> list[Traced]:
@@ -116,20 +113,18 @@ class _Passes:
 
     def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list], _Records]:
         plan, first, room = a.route.plan(), count_rows(a.given[0]), count_rows(a.inputs[0])
+        is_chain = isinstance(a.route, Chain)
 
-        def reading(window: Window, states: list[Tensor], *_: Any) -> list[Tensor]:
-            return [window.read(state) for state in states]
+        def reading(window: Window, new: Any, states: list[Tensor], *_: Any) -> Operands:
+            return _operands(a, window, new if new and is_chain else map(window.read, states))
 
-        def turn(t: Tensor, window: Window, choice: int, reads: list, *carry: Any) -> tuple:
+        def turn(t: Tensor, window: Window, choice: int, operands: Operands, *carry: Any) -> tuple:
             states, changing, products, history = carry
-            operands = Operands(
-                [*reads, *window.owners], [*map(window.nodes.of, a.inputs)], a.shared
-            )
             new, found, changed = self._forward[choice].call(
-                a.forward_captured[choice], operands, changing
+                a.forward_captured[choice], operands._replace(shared=a.shared), changing
             )
             spans = self._spans(window)
-            return (
+            return new, (
                 list(map(window.nodes.moved(first).written, states, new)),
                 changed,
                 list(map(Span.written, spans, products, found)),
@@ -140,11 +135,14 @@ class _Passes:
         products = self._buffers(a, axis=1) if record else []
         history = [ops.zeros((room, *x.shape), x.dtype) for x in a.changing if record]
         carry = states, a.changing, products, history
-        states, changed, products, history = _each_turn(a.route, plan, 1, reading, turn, carry)
-        return (states, changed), _Records(plan, products, history)
+        last, (states, changed, products, history) = _each_turn(
+            a.route, plan, 1, reading, turn, carry
+        )
+        results = (states[:1], last.reads, changed) if is_chain else (states, [], changed)
+        return results, _Records(plan, states, products, history)
 
-    def gradient(self, a: _Arguments, kept: tuple[list, _Records], upstream: tuple) -> _Arguments:
-        d, factors, d_products = self._compiled_backward(a, *kept, upstream[0])
+    def gradient(self, a: _Arguments, records: _Records, upstream: tuple) -> _Arguments:
+        d, factors, d_products = self._compiled_backward(a, records, *upstream[:2])
         d_shared = list(d.shared)
         for index, x in factors.items():
             _, kernel, per_read = self._products[index]
@@ -154,7 +152,11 @@ class _Passes:
         return d._replace(shared=d_shared)
 
     def _backward_loop(
-        self, a: _Arguments, states: list[Tensor], records: _Records, d_states: list[Tensor]
+        self,
+        a: _Arguments,
+        records: _Records,
+        d_states: list[Tensor],
+        d_last: list[Tensor],
     ) -> tuple[_Arguments, dict[int, Tensor], dict[int, Tensor]]:
         """The arguments' gradients less the kernels', and both factors of each of those."""
         first = count_rows(a.given[0])
@@ -162,26 +164,36 @@ class _Passes:
         transposed = [ops.transpose(a.shared[product.kernel]) for product in self._products]
         like, like_products = self._backward[0].gradients
 
-        def reading(window: Window, d_states: list[Tensor], *_: Any) -> tuple[list, list]:
-            own = window.nodes.moved(first)
-            return [own.where_live(own.of(d), 0) for d in d_states], [*map(window.read, states)]
+        # Along a chain, the gradient of what a turn read goes straight to the turn before.
+        is_chain, d_outputs = isinstance(a.route, Chain), d_states
 
-        def turn(t: Tensor, window: Window, choice: int, read: tuple, *carry: Any) -> tuple:
+        def reading(window: Window, d_read: Any, d_states: list[Tensor], *_: Any) -> list:
+            if is_chain:
+                return d_read or d_last
+            own = window.nodes.moved(first)
+            return [own.where_live(own.of(d), 0) for d in d_states]
+
+        def turn(t: Tensor, window: Window, choice: int, d_new: list, *carry: Any) -> tuple:
             d_states, d_inputs, d_shared, d_captured, factors, d_products = carry
-            spans, d_new, reads = self._spans(window), read[0], [*read[1], *window.owners]
-            operands = Operands(reads, [*map(window.nodes.of, a.inputs)], a.shared)
+            spans, reads = self._spans(window), [*map(window.read, records.states)]
+            operands, products = (
+                _operands(a, window, reads),
+                [*map(Span.of, spans, records.products)],
+            )
+            if is_chain:
+                d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
             d_outside, (d, d_found), found = self._backward[choice].call(
                 a.backward_captured[choice],
-                (operands, list(map(Span.of, spans, records.products))),
+                (operands._replace(shared=a.shared), products),
                 [Span(t, 1).of(values)[0] for values in records.changing],
                 transposed,
                 d_new,
             )
-            return (
-                [
-                    buffer if rows is None else window.added(buffer, rows)
-                    for buffer, rows in zip(d_states, d.reads, strict=False)
-                ],
+            d_read = [
+                ops.zeros_like(x) if d is None else d for x, d in zip(reads, d.reads, strict=False)
+            ]
+            return d_read, (
+                list(map(window.added, d_states, d_read)),
                 {i: window.nodes.live_written(x, d.inputs[i]) for i, x in d_inputs.items()},
                 {i: _added(x, d.shared[i]) for i, x in d_shared.items()},
                 [
@@ -193,7 +205,7 @@ class _Passes:
             )
 
         carry = (
-            d_states,
+            [] if is_chain else d_states,
             _where_given(like.inputs, map(ops.zeros_like, a.inputs)),
             _where_given(like.shared, map(_zero_total, a.shared)),
             [
@@ -202,11 +214,11 @@ class _Passes:
             ],
             *(_where_given(like_products, self._buffers(a, axis)) for axis in range(2)),
         )
-        d_states, d_inputs, d_shared, d_captured, factors, d_products = _each_turn(
+        last, (d_states, d_inputs, d_shared, d_captured, factors, d_products) = _each_turn(
             a.route, records.plan, -1, reading, turn, carry
         )
         d = keras.tree.map_structure(lambda _: None, a)._replace(
-            given=[d[:first] for d in d_states],
+            given=last if is_chain else [d[:first] for d in d_states],
             inputs=_listed(d_inputs, a.inputs),
             shared=_listed(d_shared, a.shared),
             backward_captured=list(map(_listed, d_captured, a.backward_captured)),
@@ -227,20 +239,28 @@ class _Passes:
         ]
 
 
+def _operands(a: _Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
+    """Less what all turns share."""
+    return Operands([*reads, *window.owners], [*map(window.nodes.of, a.inputs)], [])
+
+
 def _each_turn(
     route: Route, plan: Plan, direction: int, reading: Callable, turn: Callable, carry: tuple
 ) -> tuple:
-    """`carry = turn(t, window, choice, reading(window, *carry), *carry)` for every turn `t`.
+    """Runs `new, carry = turn(t, window, choice, read, *carry)` for every turn `t`.
 
-    A turn is handed what it reads by the one before. XLA would copy a whole buffer in each turn if
-    it saw the old one read beside its update.
+    A turn is handed `read = reading(window, new, *carry)` by the one before, and the first has no
+    `new`. XLA would copy a whole buffer in each turn if it saw the old one read beside its update.
+
+    Returns:
+        The last `read`, if there is one shape of window, and the last `carry`.
     """
     choices = range(len(route.widths()))
 
     def is_left(t: Tensor, *_: Any) -> Tensor:
         return (t >= 0) & (t < plan.turns)
 
-    def run_of(choice: int, t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
+    def run_of(choice: int, t: Tensor, carry: tuple) -> tuple:
         """The turns from `t` on that have this shape of window."""
 
         def going(t: Tensor, *_: Any) -> Tensor:
@@ -248,28 +268,26 @@ def _each_turn(
                 return is_left(t)
             return is_left(t) & ops.equal(backend.take(plan.choices, ops.maximum(t, 0)), choice)
 
-        def body(t: Tensor, read: list[Tensor], carry: tuple) -> tuple:
-            carry = turn(t, route.window(plan, t, choice), choice, read, *carry)
+        def body(t: Tensor, read: Any, carry: tuple) -> tuple:
+            new, carry = turn(t, route.window(plan, t, choice), choice, read, *carry)
             t += direction
-            return t, reading(route.window(plan, t, choice), *carry), carry
+            return t, reading(route.window(plan, t, choice), new, *carry), carry
 
-        start = t, reading(route.window(plan, t, choice), *carry), carry
+        start = t, reading(route.window(plan, t, choice), None, *carry), carry
         if isinstance(plan.turns, int):
             # A known number of turns lets JAX differentiate this loop too.
-            t, _, carry = ops.fori_loop(0, plan.turns, lambda _, values: body(*values), start)
-        else:
-            t, _, carry = backend.while_loop(going, body, start)
-        return t, carry
+            return ops.fori_loop(0, plan.turns, lambda _, values: body(*values), start)
+        return backend.while_loop(going, body, start)
 
     def every_run(t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
         for choice in choices:
-            t, carry = run_of(choice, t, carry)
+            t, _, carry = run_of(choice, t, carry)
         return t, carry
 
     start = ops.cast(0 if direction > 0 else plan.turns - 1, "int32"), carry
-    return (
-        every_run(*start) if len(choices) == 1 else backend.while_loop(is_left, every_run, start)
-    )[1]
+    if len(choices) == 1:
+        return tuple(run_of(0, *start)[1:])
+    return None, backend.while_loop(is_left, every_run, start)[1]
 
 
 def _where_given(gradients: list[Any], zeros: Iterable[Tensor]) -> dict[int, Tensor]:

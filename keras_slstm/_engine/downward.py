@@ -45,7 +45,7 @@ def run_downward(
         above, *filled = (filled_up(x, buffer_room(room) + lanes[-1]) for x in (above, *inputs))
         route = Branches(count, above, above, list(map(indices, lanes)), [])
         with suppress(NeedsPlainLoop):
-            states = run_compiled(step, cell.variables, route, zeros, filled, [], loop)
+            states, _ = run_compiled(step, cell.variables, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
     counts, matmul = level_sizes(plan, nodes.real), reading_once(cell.variables)

@@ -63,8 +63,6 @@ class Window(NamedTuple):
 
     def added(self, buffer: Tensor, d_read: Tensor) -> Tensor:
         """The gradient of `read`, added to `buffer`."""
-        if self.sources is None:
-            return self.reads.written(buffer, self.reads.of(buffer) + d_read)
         return backend.add_rows(buffer, self.sources, self.reads.where_live(d_read, 0))
 
 

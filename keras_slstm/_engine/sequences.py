@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 
 import keras
 from keras import ops
@@ -10,10 +11,12 @@ from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
 from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import mask_for
+from keras_slstm._engine.fused import run_fused
 from keras_slstm._engine.levels import reading_once
 from keras_slstm._engine.routes import Chain
-from keras_slstm._engine.rows import as_rows, count_rows, filled_up, indices
+from keras_slstm._engine.rows import as_rows, count_rows, filled_up, indices, within
 from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
+from keras_slstm._engine.trial import is_pure
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
@@ -46,11 +49,11 @@ def run_sequences(
         inputs = inputs * input_mask
     per_step = [inputs] if mask is None else [inputs, mask[..., None]]
     dropout = [] if recurrent_mask is None else [recurrent_mask]
-    if loop is not Loop.PLAIN and cell.supports_jit:
+    if cell.supports_jit and not dropout and (results := run_fused(cell, inputs, [*states], mask)):
+        return results
+    if cell.supports_jit and loop is not Loop.PLAIN:
         with suppress(NeedsPlainLoop):
-            if not backend.has_static_shapes:
-                return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
-            return _Block(cell, per_step, dropout).compiled(list(states), [], return_outputs, loop)
+            return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
     return _Block(cell, per_step, dropout, fixed_size=False).plainly(list(states), return_outputs)
 
 
@@ -96,12 +99,14 @@ class _Block:
         self, states: list[Tensor], steps: list[Tensor], return_outputs: bool, loop: Loop
     ) -> Results:
         route, inputs = Chain(ops.zeros(self.shape, "bool"), steps), self.parts + self.mask
-        buffers = run_compiled(
+        (outputs, *_), last = run_compiled(
             self.step, self.cell.variables, route, states, inputs, self.dropout, loop
         )
-        batch, end = self.shape[1], (steps or self.shape)[0] * self.shape[1]
-        last = [ops.slice(buffer, [end, 0], [batch, self.cell.units]) for buffer in buffers]
-        return last, self._by_step(buffers[0][batch:]) if return_outputs else None
+        if not return_outputs:
+            return last, None
+        steps, batch = self.shape
+        # The gradient of an index with a colon is several times slower.
+        return last, self._by_step(ops.slice(outputs, [batch, 0], [steps * batch, self.cell.units]))
 
     def _by_step(self, rows: Tensor) -> Tensor:
         return ops.reshape(rows, (*self.shape, *rows.shape[1:]))
@@ -115,7 +120,7 @@ def _in_blocks(
     return_outputs: bool,
     loop: Loop,
 ) -> Results:
-    """Where a trace serves any size, runs blocks of one shape, so that no length needs its own."""
+    """Runs blocks of one shape, which stay in cache, and spare each length a compilation."""
     steps, batch = ops.shape(per_step[0])[:2]
     rows = batch if isinstance(batch, int) else rounded_up(batch)
     block_steps = as_size(library_for(rows).clip(_BLOCK_ROWS // rows, *_BLOCK_STEPS))
@@ -123,6 +128,10 @@ def _in_blocks(
         # One length can be shared out evenly, so that longer blocks bring no more padding.
         block_steps = divided_up(steps, divided_up(steps, 2 * block_steps))
     blocks = divided_up(steps, block_steps)
+    # JAX's loop over the blocks could not pass a seed on.
+    draws = backend.has_static_shapes and not is_pure(cell, per_step[0].shape[2], may_draw=False)
+    if draws or (isinstance(blocks, int) and blocks == 1):
+        return _Block(cell, per_step, dropout).compiled(states, [], return_outputs, loop)
 
     def cut(values: Tensor) -> Tensor:
         filled = filled_up(values, blocks * block_steps, rows)
@@ -134,17 +143,24 @@ def _in_blocks(
     masks = list(map(with_rows, dropout))
 
     def run_block(carry: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
-        *inputs, turns = pieces
-        last, outputs = _Block(cell, inputs, masks).compiled(
-            carry[1:], [turns], return_outputs, loop
-        )
+        block = _Block(cell, pieces[:count], masks)
+        last, outputs = block.compiled(carry[1:], pieces[count:], return_outputs, loop)
         # A scan collects its first state, so a block's outputs travel as that.
         return [outputs if return_outputs else carry[0], *last]
 
-    turns = ops.minimum(block_steps, steps - indices(blocks) * block_steps)
+    pieces, turns = list(map(cut, per_step)), []
+    left = steps - indices(blocks) * block_steps
+    if not backend.has_static_shapes:
+        turns = [ops.minimum(block_steps, left)]
+    elif steps % block_steps:
+        # JAX can take a second derivative only of a known number of turns, so the rest are masked.
+        is_step = ops.broadcast_to(
+            within(left, block_steps)[..., None, None], (*pieces[0].shape[:3], 1)
+        )
+        pieces[1:] = [reduce(ops.logical_and, pieces[1:], is_step)]
     blank = ops.zeros((block_steps if return_outputs else 0, rows, cell.units), states[0].dtype)
-    start, pieces = [blank, *map(with_rows, states)], [*map(cut, per_step), turns]
-    (_, *last), outputs = backend.scan(run_block, start, pieces, return_outputs=return_outputs)
+    start, count = [blank, *map(with_rows, states)], len(pieces)
+    (_, *last), outputs = backend.pure_scan(run_block, start, pieces + turns, return_outputs)
     last = [ops.slice(state, [0, 0], [batch, cell.units]) for state in last]
     if not return_outputs:
         return last, None

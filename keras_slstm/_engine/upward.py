@@ -166,7 +166,7 @@ class _Upward:
             )
             edges = [Edges(starts_of(degrees), owners, list(map(indices, widths)))]
         route = Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
-        states = run_compiled(
+        states, _ = run_compiled(
             partial(self.step, _WindowChildren),
             self.cell.variables,
             route,

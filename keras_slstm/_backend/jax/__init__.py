@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import keras
 from jax.extend.core import get_opaque_trace_state
 
-from keras_slstm._backend.base import Backend, Details, Loop, RowsUsed, Traced
+from keras_slstm._backend.base import Backend, Body, Details, Loop, RowsUsed, Traced
 from keras_slstm._backend.jax import faults, masks, sparse, steps, tracing
 from keras_slstm._typing import Shape, Tensor
 
@@ -88,6 +88,15 @@ class Jax(Backend):
         if self.is_concrete(going(*values)):
             return super().while_loop(going, body, values)
         return jax.lax.while_loop(lambda v: going(*v), lambda v: tuple(body(*v)), tuple(values))
+
+    def pure_scan(
+        self, body: Body, states: list[Tensor], inputs: list[Tensor], return_outputs: bool
+    ) -> tuple[list[Tensor], Tensor | None]:
+        def turn(states: list[Tensor], pieces: list[Tensor]) -> tuple:
+            states = body(states, pieces)
+            return states, states[0] if return_outputs else None
+
+        return jax.lax.scan(turn, states, inputs)
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:
         return tracing.inference_function(function, layer)
