@@ -26,7 +26,7 @@ def run_downward(
     """Runs `cell` over the outputs of the upward pass. A root reads states of zeros."""
     nodes, plan = forest.nodes, schedule_of(forest, "down")
     count, masks = plan.num_inner, TreeMasks(cell, nodes, below.outputs.shape[1], training)
-    room = room_for(count, nodes.size)
+    room = room_for(cell, count, nodes.size)
 
     def in_order(per_row: Tensor) -> Tensor:
         return plan.picked(per_row, 0, count, room)

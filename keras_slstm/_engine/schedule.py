@@ -8,7 +8,9 @@ from keras_slstm._backend import backend
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.rows import indices, inverse, take, total, with_last
 from keras_slstm._engine.sizes import rounded_up
+from keras_slstm._engine.trial import is_built_in
 from keras_slstm._typing import Tensor
+from keras_slstm.cells.base import Cell
 
 
 class Schedule(NamedTuple):
@@ -55,12 +57,14 @@ def make_schedule(forest: Forest, direction: str, twins: Tensor | None = None) -
     )
 
 
-def room_for(count: Tensor, bound: Tensor) -> Tensor:
+def room_for(cell: Cell, count: Tensor, bound: Tensor) -> Tensor:
     """The rows to work on for `count` nodes, of which there cannot be more than `bound`."""
     if backend.has_static_shapes:
         return bound
-    # In a graph, TensorFlow keeps a kernel for each new size of a product with a bias.
-    return int(count) if backend.is_concrete(count) else rounded_up(count, smallest=0)
+    if backend.is_concrete(count):
+        return int(count)
+    # A user's cell may hold a `Dense`, for which TensorFlow keeps a kernel for each new size.
+    return count if is_built_in(cell) else rounded_up(count, smallest=0)
 
 
 def buffer_room(room: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from keras_slstm._engine.rows import (
     with_last,
 )
 from keras_slstm._engine.schedule import buffer_room, room_for
-from keras_slstm._engine.sizes import as_size, library_for, rounded_up
+from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
 from keras_slstm._engine.trial import adds_losses
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._typing import Tensor
@@ -100,7 +100,7 @@ class _Upward:
 
         rooms = [plan.num_leaves, plan.num_inner]
         if not adds_losses(cell, width):
-            rooms = [room_for(count, nodes.most_of_a_kind) for count in rooms]
+            rooms = [room_for(cell, count, nodes.most_of_a_kind) for count in rooms]
         elif backend.has_static_shapes:
             raise ValueError("On JAX a tree cell cannot add losses, as they would count padding.")
         self.inner = plan.num_leaves, plan.num_inner, rooms[1]
@@ -140,10 +140,9 @@ class _Upward:
 
     def in_windows(self, loop: Loop) -> Computed:
         plan, had = self.plan, count_rows(self.leaves[0])
-        # One size for the leaves and the inner nodes, so that batches share few shapes.
-        leaf_room = buffer_room(as_size(library_for(had).maximum(had, self.inner[2])))
+        leaf_room, inner_room = self._buffer_rooms()
         lanes = lane_counts(leaf_room)
-        room, gap = leaf_room + lanes[-1], leaf_room - plan.num_leaves
+        room, gap = inner_room + lanes[-1], leaf_room - plan.num_leaves
         given = [ops.pad(state, [[1, leaf_room - had], [0, 0]]) for state in self.leaves]
         inputs = [filled_up(values, room) for values in self.inputs]
         places = ops.where(self.is_inner, plan.ranks + gap, plan.ranks) + 1
@@ -155,9 +154,7 @@ class _Upward:
             is_node = (indices(room) < plan.num_inner)[:, None]
             sources = ops.where(is_node, self._by_slot(places, room), 1)
         else:
-            widths = [_EDGES_PER_NODE * count for count in lanes]
-            if (widest := self._room_for_widest(widths[-1])) is not None:
-                lanes, widths = [*lanes, lanes[-1]], [*widths, widest]
+            lanes, widths = self._edge_windows(lanes)
             sources, owners = self._by_edge(places, count_rows(given[0]) + room + widths[-1])
             degrees = ops.where(
                 indices(room + 1) < plan.num_inner,
@@ -239,18 +236,35 @@ class _Upward:
 
     def _by_edge(self, values: Tensor, room: Tensor) -> tuple[Tensor, Tensor]:
         """The children's `values` and `owners` in the order of the latter, then the first's."""
-        count = total(self.owners < self.forest.nodes.size)
-        places = ops.where(indices(room) < count, indices(room), 0)
+        places = ops.where(indices(room) < self._count_edges(), indices(room), 0)
         order = backend.argsort(self.owners)
         first, second = (take(with_last(take(x, order), 0), places) for x in (values, self.owners))
         return first, second
 
-    def _room_for_widest(self, usual: Tensor) -> Tensor | None:
-        """The edges of a window for the nodes that fit no other, or `None` if there can be none."""
+    def _count_edges(self) -> Tensor:
+        return total(self.owners < self.forest.nodes.size)
+
+    def _buffer_rooms(self) -> tuple[Tensor, Tensor]:
+        """For leaves and for inner nodes. One decides the other, so that batches share shapes."""
+        leaves, inner = count_rows(self.leaves[0]), self.inner[2]
+        if self.slots is not None or backend.has_static_shapes:
+            room = buffer_room(as_size(library_for(leaves).maximum(leaves, inner)))
+            return room, room
+        # Such trees have fewer inner nodes, whose rows are much wider. Both rooms hold the edges.
+        edges = divided_up(self._count_edges(), 3)
+        room = buffer_room(2 * ops.maximum(ops.maximum(divided_up(leaves, 2), inner), edges))
+        return room, room // 2
+
+    def _edge_windows(self, lanes: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """The nodes and the edges of each shape of window. The last fits the widest node."""
+        *narrow, wide = (_EDGES_PER_NODE * count for count in lanes)
         if not backend.has_static_shapes:
             widest = ops.max(with_last(self.forest.degrees, 0))
-            return ops.where(widest > usual, rounded_up(widest, 1), usual)
-        return self.forest.nodes.most_children if self.forest.nodes.most_children > usual else None
+            return lanes, [*narrow, ops.where(widest > wide, rounded_up(widest, 1), wide)]
+        # The bound is far above most nodes, so it gets a window of its own.
+        if (bound := self.forest.nodes.most_children) > wide:
+            return [*lanes, lanes[-1]], [*narrow, wide, bound]
+        return lanes, [*narrow, wide]
 
 
 def _nothing(cell: TreeCell, no_rows: list[Tensor]) -> list[Tensor]:

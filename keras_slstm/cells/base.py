@@ -40,8 +40,17 @@ def make_linear(
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ kernel + bias`, for a bias that may be absent."""
-    product = ops.matmul(x, kernel)
-    return product if bias is None else product + bias
+    return plus_bias(ops.matmul(x, kernel), bias)
+
+
+def plus_bias(product: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return product
+    if product.shape[0] is not None:
+        return product + bias
+    # The extra axis stops TensorFlow from fusing the sum with the product. On a CPU that kernel
+    # takes 2 ms and keeps 700 kB for each new number of rows.
+    return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)
 
 
 # `SimpleRNNCell` brings Keras's standard cell arguments, and deriving from it is the public way

@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._typing import Shape, Tensor
-from keras_slstm.layers._dense import plus_bias
+from keras_slstm.cells.base import plus_bias
 from keras_slstm.models.token_embedding import TokenEmbedding
 from keras_slstm.text.vocabulary import END_ID, END_TOKEN, START_TOKEN
 
