@@ -7,6 +7,8 @@ import numpy as np
 
 EMBEDDING, UNITS = 300, 150
 LEARNING_RATE, ACCUMULATOR, EPSILON = 0.05, 0.1, 1e-7
+#: Where no loss can be compared, the classes of so many batches are.
+COMPARED_BATCHES = 8
 
 
 class PlainTree(NamedTuple):
@@ -20,13 +22,15 @@ class TreeJob:
     """Embedding, a Tree-LSTM, and a classifier on every node, trained with Adagrad.
 
     The cell is N-ary and reads leaves only, or with `child_sum`, Child-Sum and reads every node.
-    `mode` is "train", "infer", or "gradient" for the tree layer's two passes alone.
+    `mode` is "train", "classify" for the roots' classes, or "gradient" for the tree layer's two
+    passes alone. `dropout` is the rate on the cell's inputs and states, with a mask for each tree.
     """
 
     trees: list[PlainTree]
     batch_size: int
     mode: str
     child_sum: bool = False
+    dropout: float = 0.0
 
     @property
     def words(self) -> list[str]:
@@ -41,6 +45,9 @@ class TreeJob:
     def steps(self) -> int:
         return -(-len(self.trees) // self.batch_size)
 
+    def batches(self) -> list[np.ndarray]:
+        return np.split(np.arange(len(self.trees)), range(0, len(self.trees), self.batch_size)[1:])
+
     def weights(self) -> dict[str, np.ndarray]:
         d, shapes = UNITS, {"embeddings": (len(self.words) + 2, EMBEDDING)}
         shapes |= {"kernel": (EMBEDDING, 3 * d), "bias": (3 * d,), "forget_bias": (d,)}
@@ -51,7 +58,7 @@ class TreeJob:
         return _random(shapes)
 
     def flops(self) -> float:
-        """The matrix products that a round cannot do without."""
+        """The matrix products of a round in which nothing is shared."""
         nodes = sum(len(tree.tokens) for tree in self.trees)
         inner = sum(bool(row) for tree in self.trees for row in tree.children)
         if self.child_sum:
@@ -59,18 +66,19 @@ class TreeJob:
             products = (3 * nodes + inner) * UNITS * EMBEDDING + recurrent * UNITS
         else:
             products = (nodes - inner) * EMBEDDING * 3 * UNITS + inner * 10 * UNITS**2
-        return 2 * products * (1 if self.mode == "infer" else 3)
+        return 2 * products * (1 if self.mode == "classify" else 3)
 
 
 @dataclass
 class SequenceJob:
-    """The two passes of an "lstm" or a "gru" that returns its sequences."""
+    """An "lstm" or a "gru" that returns its sequences: in `training` both passes, and else one."""
 
     kind: str
     batch_size: int
     length: int
     inputs: int
     units: int
+    training: bool = True
 
     @property
     def gates(self) -> int:
@@ -93,7 +101,13 @@ class SequenceJob:
 
     def _step_flops(self) -> float:
         rows = self.batch_size * self.length
-        return 6 * rows * (self.inputs + self.units) * self.gates * self.units
+        return (
+            (6 if self.training else 2)
+            * rows
+            * (self.inputs + self.units)
+            * self.gates
+            * self.units
+        )
 
 
 def _random(shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:

@@ -3,13 +3,17 @@
 pip install ".[peers]"
 python -m benchmarks.peers --sst FOLDER --conllu FILE
 
-It runs on Keras's back end, on a GPU if there is one, and leaves out peers that are not installed.
+It runs on a GPU if there is one, and leaves out peers that are not installed.
 """
 
 import argparse
+import ast
+import inspect
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,55 +25,101 @@ from benchmarks.race import Result, race, share_the_gpu
 OURS = "keras-slstm"
 BY_LEVEL = {"PyTorch by level": "trees_torch.by_level"}
 SHAPES = [(1, 100, 128, 128), (16, 200, 32, 64), (32, 100, 128, 128), (64, 100, 256, 256)]
+MODULES = (
+    "argparse",
+    "calendar",
+    "configparser",
+    "difflib",
+    "inspect",
+    "pathlib",
+    "pydoc",
+    "tarfile",
+    "typing",
+    "zipfile",
+)
+
+NOT_PEERS = (OURS, "own model", "plain loop", "RNN(")
+
+Races = Iterator[tuple[str, Any, dict[str, str]]]
 
 
 def plain(trees: list[Any]) -> list[PlainTree]:
+    """In a shuffled order, which all contestants then keep."""
     ids = {name: i for i, name in enumerate(sorted({x for tree in trees for x in tree.labels}))}
+    trees = [trees[i] for i in np.random.default_rng(0).permutation(len(trees))]
     return [PlainTree(t.tokens, t.children, tuple(map(ids.get, t.labels))) for t in trees]
 
 
-def races(options: argparse.Namespace) -> Iterator[tuple[str, Any, dict[str, str]]]:
-    import keras
-    import torch
+def python_functions() -> list[Any]:
+    """Some of the standard library. A token is a node's type, and a label counts its children."""
+    from keras_slstm import Tree
 
+    def label(node: ast.AST) -> int:
+        return min(len(list(ast.iter_child_nodes(node))), 4)
+
+    modules = (ast.parse(inspect.getsource(import_module(name))) for name in MODULES)
+    return [
+        Tree.from_object(node, ast.iter_child_nodes, lambda node: type(node).__name__, label)
+        for module in modules
+        for node in ast.walk(module)
+        if isinstance(node, ast.FunctionDef)
+    ]
+
+
+def on_each(backends: list[str], target: str, name: str = OURS) -> dict[str, str]:
+    return {f"{name}, {backend}": f"{target}:{backend}" for backend in backends}
+
+
+def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
     import keras_slstm as ks
 
-    has_gpu = torch.cuda.is_available()
     # These two are given their trees on the CPU.
     others = {"dgl": {"DGL": "trees_dgl.message_passing"}}
     others["treelstm"] = {"pytorch-tree-lstm": "trees_torch.pytorch_tree_lstm"}
     dgl, tree_lstm = (
         peer if find_spec(name) and not has_gpu else {} for name, peer in others.items()
     )
-    model = {OURS: "trees_keras.model"}
+    ours = on_each(options.backends, "trees_keras.classifier")
+    ragged = [backend for backend in options.backends if backend == "tensorflow"]
+    own = on_each(ragged, "trees_keras.own_model", "own model")
     if options.sst:
-        splits = ks.load_sst(options.sst)
-        train, test = plain(splits["train"]), plain(splits["test"])
-        sample = [train[i] for i in np.random.default_rng(0).permutation(len(train))[:3200]]
-        loops = {OURS: "trees_keras.engine", "tf.while_loop": "trees_keras.plain_loop"}
-        if keras.config.backend() == "tensorflow":
-            yield "SST gradient 32", TreeJob(sample, 32, "gradient"), loops | BY_LEVEL
+        train = plain(ks.load_sst(options.sst)["train"])
+        if ragged:
+            loops = on_each(ragged, "trees_keras.engine")
+            loops |= on_each(ragged, "trees_keras.plain_loop", "plain loop")
+            yield "SST gradient 32", TreeJob(train[:3200], 32, "gradient"), loops | BY_LEVEL
         for size in (32, 256):
-            yield f"SST fit {size}", TreeJob(train, size, "train"), model | BY_LEVEL | dgl
-        yield "SST predict 1", TreeJob(test[:1000], 1, "infer"), model | BY_LEVEL
-        yield "SST predict 256", TreeJob(train, 256, "infer"), model | BY_LEVEL
+            yield f"SST fit {size}", TreeJob(train, size, "train"), ours | own | BY_LEVEL | dgl
+        yield "SST dropout fit 32", TreeJob(train, 32, "train", dropout=0.2), ours | BY_LEVEL
+        yield "SST classify 1", TreeJob(train[:1000], 1, "classify"), ours | BY_LEVEL
+        yield "SST classify 256", TreeJob(train, 256, "classify"), ours | BY_LEVEL
+    job = TreeJob(plain(python_functions()), 32, "train", child_sum=True)
+    yield "Python fit 32", job, ours | BY_LEVEL
     if options.conllu:
         job = TreeJob(plain(ks.read_trees(options.conllu)), 32, "train", child_sum=True)
-        yield "Child-Sum fit 32", job, model | tree_lstm | dgl
-    for kind in ("lstm", "gru"):
-        contestants = {
-            OURS: "sequences.fast_rnn",
-            "Keras layer": "sequences.keras_layer",
-            "cuDNN" if has_gpu else "PyTorch": "sequences.pytorch",
-            "RNN(our cell)": "sequences.rnn_with_our_cell",
-            "RNN(Keras cell)": "sequences.rnn_with_keras_cell",
-        }
-        for shape in SHAPES:
-            yield (
-                f"{kind.upper()} {'x'.join(map(str, shape))}",
-                SequenceJob(kind, *shape),
-                contestants,
-            )
+        yield "Dependencies fit 32", job, ours | own | BY_LEVEL | tree_lstm | dgl
+
+
+def sequence_races(options: argparse.Namespace, has_gpu: bool) -> Races:
+    contestants = on_each(options.backends, "sequences.fast_rnn")
+    contestants |= on_each(options.backends[:1], "sequences.keras_layer", "Keras layer")
+    contestants["cuDNN" if has_gpu else "PyTorch"] = "sequences.pytorch"
+    cells = on_each(options.backends[:1], "sequences.rnn_with_our_cell", "RNN(our cell)")
+    cells |= on_each(options.backends[:1], "sequences.rnn_with_keras_cell", "RNN(Keras cell)")
+    for kind, training, shape in product(("lstm", "gru"), (True, False), SHAPES):
+        title = f"{kind.upper()} {'train' if training else 'infer'} {'x'.join(map(str, shape))}"
+        yield (
+            title,
+            SequenceJob(kind, *shape, training),
+            contestants | (cells if options.cells else {}),
+        )
+
+
+def races(options: argparse.Namespace) -> Races:
+    import torch
+
+    for kind in (tree_races, sequence_races):
+        yield from kind(options, torch.cuda.is_available())
 
 
 def product_speed() -> float:
@@ -85,13 +135,14 @@ def product_speed() -> float:
 
 
 def rows(title: str, job: Any, results: dict[str, Result], limit: float) -> Iterator[str]:
+    first = next(iter(results.values()))
     for name, result in results.items():
         low, high = (1e3 * f(result.rounds) / job.steps for f in (min, max))
         cells = [
-            title if name == OURS else "",
+            title if result is first else "",
             name,
             f"{1e3 * result.median / job.steps:.2f} ({low:.2f}–{high:.2f})",
-            f"{result.median / results[OURS].median:.2f}",
+            f"{result.median / first.median:.2f}",
             f"{job.flops() / result.median / limit:.0%}",
             f"{result.first_step:.1f}",
             f"{max(result.first_round - result.median, 0):.1f}",
@@ -105,7 +156,9 @@ def plot(ratios: dict[str, dict[str, float]], path: Path) -> None:
 
     figure = Figure(figsize=(8, 1.2 + 0.32 * len(ratios)), layout="constrained")
     axes = figure.subplots()
-    peers = dict.fromkeys(peer for row in ratios.values() for peer in row if "RNN(" not in peer)
+    peers = dict.fromkeys(
+        peer for row in ratios.values() for peer in row if not peer.startswith(NOT_PEERS)
+    )
     for peer, marker in zip(peers, "osD^vP", strict=False):
         points = [(row[peer], y) for y, row in enumerate(ratios.values()) if peer in row]
         axes.plot(*zip(*points, strict=True), marker, label=peer)
@@ -121,26 +174,30 @@ def plot(ratios: dict[str, dict[str, float]], path: Path) -> None:
 
 
 def main() -> None:
+    share_the_gpu()
+    import keras
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--sst", type=Path, help="the folder of SST's three files")
     parser.add_argument("--conllu", type=Path, help="dependency trees, such as en_ewt-ud-dev")
     parser.add_argument("--only", nargs="+", default=[""], help="races with this in their name")
+    parser.add_argument("--backends", nargs="+", default=[keras.config.backend()])
+    parser.add_argument("--cells", action="store_true", help="also time keras.layers.RNN")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot", type=Path, help="where to save a picture of the ratios")
     options = parser.parse_args()
 
-    share_the_gpu()
     limit, ratios = product_speed(), {}
     print(f"Matrix-product limit: {limit / 1e9:.0f} GFLOP/s\n")
-    print("| Work | Who | ms a step | ÷ ours | Of limit | First step, s | Warm-up, s | MiB |")
+    print("| Work | Who | ms a step | ÷ the first | Of limit | First step, s | Warm-up, s | MiB |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for title, job, contestants in races(options):
         if any(part in title for part in options.only):
             results = race(contestants, job, options.rounds)
             print(*rows(title, job, results, limit), sep="\n", flush=True)
-            ours = results.pop(OURS).median
+            ours = next(iter(results.values())).median
             ratios[title] = {name: result.median / ours for name, result in results.items()}
     if options.plot:
         plot(ratios, options.plot)

@@ -46,6 +46,8 @@ def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def _serve(target: str, job: Any, pipe: Any) -> None:
+    target, _, backend = target.partition(":")
+    os.environ |= {"KERAS_BACKEND": backend} if backend else {}
     module, name = target.rsplit(".", 1)
     entry = getattr(importlib.import_module(f"benchmarks.{module}"), name)(job)
     seconds, values = _timed(entry.first)
@@ -63,7 +65,7 @@ def peak_bytes(pid: int) -> int:
 
 
 def race(contestants: dict[str, str], job: Any, rounds: int) -> dict[str, Result]:
-    """Runs `module.function(job)` for each name. Only one process works at any time."""
+    """Runs each `module.function`, or `module.function:backend`, on `job`, one at a time."""
     context = multiprocessing.get_context("spawn")
     workers, results, expected = {}, {}, None
     for name, target in contestants.items():

@@ -1,4 +1,4 @@
-"""The sequence jobs: a forward pass, and the gradients of the input and of every weight."""
+"""The sequence jobs: a forward pass, and in training the gradients of the input and the weights."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,7 @@ def _entry(job: SequenceJob, step: Callable[[], Any], to_numpy: Callable) -> Ent
 def _keras(job: SequenceJob, make_layer: Callable[[Any], Any]) -> Entry:
     import keras
 
-    from benchmarks.steps import two_passes
+    from benchmarks.steps import one_pass, two_passes
 
     x, *weights = job.arrays().values()
     cell = (keras.layers.LSTMCell if job.kind == "lstm" else keras.layers.GRUCell)(job.units)
@@ -36,7 +36,9 @@ def _keras(job: SequenceJob, make_layer: Callable[[Any], Any]) -> Entry:
     if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
         layer.set_weights(weights)
 
-    return _entry(job, two_passes(layer, x), keras.ops.convert_to_numpy)
+    return _entry(
+        job, (two_passes if job.training else one_pass)(layer, x), keras.ops.convert_to_numpy
+    )
 
 
 def _our_cell(job: SequenceJob, cell: Any) -> Any:
@@ -90,4 +92,8 @@ def pytorch(job: SequenceJob) -> Entry:
         total = module(inputs)[0].square().sum()
         return [total.detach(), *torch.autograd.grad(total, [inputs, *module.parameters()])]
 
-    return _entry(job, step, lambda value: value.cpu().numpy())
+    @torch.inference_mode()
+    def infer() -> list[torch.Tensor]:
+        return [module(torch.as_tensor(x))[0].cpu()]
+
+    return _entry(job, step if job.training else infer, lambda value: value.cpu().numpy())

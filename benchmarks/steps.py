@@ -1,4 +1,4 @@
-"""A layer's two passes on whichever back end Keras runs on, compiled where it can be."""
+"""A layer's passes on whichever back end Keras runs on, compiled where it can be."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,3 +41,9 @@ def two_passes(layer: keras.Layer, x: Any) -> Callable[[], list]:
         return [value, *torch.autograd.grad(value, [x, *(w.value for w in weights)])]
 
     return step
+
+
+def one_pass(layer: keras.Layer, x: Any) -> Callable[[], list]:
+    """A step that gives the outputs, from NumPy to NumPy."""
+    model = keras.Sequential([keras.Input(x.shape[1:]), layer])
+    return lambda: [model.predict_on_batch(x)]

@@ -1,7 +1,6 @@
 """DGL on the tree jobs: messages passed in topological order, as its Tree-LSTM tutorial does."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 
 from benchmarks import jobs
 from benchmarks.race import Entry
-from benchmarks.trees_torch import entry, lstm_states, parameters
+from benchmarks.trees_torch import EVERY_NODE, entry, lstm_states, parameters
 
 
 def message_passing(job: jobs.TreeJob) -> Entry:
@@ -41,19 +40,22 @@ def message_passing(job: jobs.TreeJob) -> Entry:
             zip("hc", lstm_states(nodes.data["iou"] + w["bias"], nodes.data["c"]), strict=True)
         )
 
-    def encode(graphs: list[Any], embed: Callable) -> tuple[torch.Tensor, slice]:
-        graph = dgl.batch(graphs)
-        count = graph.num_nodes()
+    def collate(trees: list[jobs.PlainTree]) -> tuple:
+        graph = dgl.batch(list(map(prepare, trees)))
+        read = EVERY_NODE if job.child_sum else np.flatnonzero(graph.in_degrees() == 0)
+        return (graph, dgl.topological_nodes_generator(graph), read), read, EVERY_NODE
+
+    def encode(schedule: tuple, x: torch.Tensor, _: bool) -> torch.Tensor:
+        graph, (_, frontiers, read) = schedule[0].local_var(), schedule
+        count, projected = graph.num_nodes(), x @ w["kernel"]
         if job.child_sum:
-            x = embed(slice(None))
-            graph.ndata["iou"] = x @ w["kernel"]
+            graph.ndata["iou"] = projected
             graph.ndata["f"] = torch.addmm(w["forget_bias"], x, w["forget_kernel"])
         else:
-            leaves = torch.from_numpy(np.flatnonzero(graph.in_degrees() == 0))
-            projected = embed(leaves.numpy()) @ w["kernel"]
+            leaves = torch.from_numpy(read)
             graph.ndata["iou"] = torch.zeros(count, 3 * d).index_copy(0, leaves, projected)
         graph.ndata["h"], graph.ndata["c"] = torch.zeros(count, d), torch.zeros(count, d)
-        dgl.prop_nodes_topo(graph, send, receive, apply_node_func=update)
-        return graph.ndata["h"], slice(None)
+        dgl.prop_nodes(graph, frontiers, send, receive, apply_node_func=update)
+        return graph.ndata["h"]
 
-    return entry(job, w, [prepare(tree) for tree in job.trees], encode)
+    return entry(job, w, collate, encode)

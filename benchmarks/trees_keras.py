@@ -15,52 +15,54 @@ def _trees(job: jobs.TreeJob) -> list[ks.Tree]:
 
 
 def _tree_layer(job: jobs.TreeJob) -> ks.TreeRNN:
+    rates = {"dropout": job.dropout, "recurrent_dropout": job.dropout}
     if job.child_sum:
-        cell = ks.ChildSumTreeLSTMCell(jobs.UNITS)
+        cell = ks.ChildSumTreeLSTMCell(jobs.UNITS, **rates)
     else:
-        cell = ks.NaryTreeLSTMCell(jobs.UNITS, inner_inputs=False)
+        cell = ks.NaryTreeLSTMCell(jobs.UNITS, inner_inputs=False, **rates)
     layer, weights = ks.TreeRNN(cell, return_nodes=True), job.weights()
     layer.build((None, None, jobs.EMBEDDING))
     layer.set_weights([weights[weight.name] for weight in layer.weights])
     return layer
 
 
-def _own_model(job: jobs.TreeJob) -> keras.Model:
+def _entry(job: jobs.TreeJob, model: keras.Model, **options: Any) -> Entry:
+    weights, trees = job.weights(), _trees(job)
+    head = [weights["head_kernel"], weights["head_bias"]]
+    model.set_weights([weights["embeddings"], *_tree_layer(job).get_weights(), *head])
+    model.compile(ks.LazyAdagrad(jobs.LEARNING_RATE, jobs.ACCUMULATOR, jobs.EPSILON), **options)
+    batches = [[trees[i] for i in batch] for batch in job.batches()]
+    dataset = ks.tree_dataset(trees, job.batch_size)
+
+    def classify(count: int | None = None) -> np.ndarray:
+        return np.concatenate([model.classify(batch) for batch in batches[:count]])
+
+    def fit(dataset: Any, epochs: int = 1) -> list[float]:
+        return model.fit(dataset, epochs=epochs, shuffle=False, verbose=0).history["loss"]
+
+    def first() -> Any:
+        if job.mode == "train" and not job.dropout:
+            return fit(dataset.take(1), epochs=3)
+        return classify(jobs.COMPARED_BATCHES)
+
+    return Entry(first, classify if job.mode == "classify" else lambda: fit(dataset))
+
+
+def classifier(job: jobs.TreeJob) -> Entry:
+    cell = _tree_layer(job).cell
+    model = ks.TreeClassifier(job.words, job.num_classes, cell, jobs.EMBEDDING, 0.0, 0.0)
+    return _entry(job, model, loss_weights={"nodes": 1.0, "root": 0.0}, metrics=[])
+
+
+def own_model(job: jobs.TreeJob) -> Entry:
+    """Keras's `Embedding` under a `TreeRNN`, which shares nothing. It needs TensorFlow."""
     tokens = keras.Input((None,), dtype="string", ragged=True, name="tokens")
     children = keras.Input((None, None), dtype="int32", ragged=True, name="children")
     ids = keras.layers.StringLookup(vocabulary=job.words, mask_token="")(tokens)
     x = keras.layers.Embedding(len(job.words) + 2, jobs.EMBEDDING)(ids)
     logits = ks.NodeWise(keras.layers.Dense(job.num_classes))(_tree_layer(job)(x, children))
-    return keras.Model({"tokens": tokens, "children": children}, logits)
-
-
-def model(job: jobs.TreeJob) -> Entry:
-    """On TensorFlow a model of layers on ragged strings, and elsewhere the built-in one."""
-    weights, trees, layer = job.weights(), _trees(job), _tree_layer(job)
-    optimizer = ks.LazyAdagrad(jobs.LEARNING_RATE, jobs.ACCUMULATOR, jobs.EPSILON)
-    if keras.config.backend() == "tensorflow":
-        model = _own_model(job)
-        model.compile(optimizer, ks.NodeCrossentropy())
-    else:
-        model = ks.TreeClassifier(job.words, job.num_classes, layer.cell, jobs.EMBEDDING, 0.0, 0.0)
-        model.compile(optimizer, loss_weights={"nodes": 1.0, "root": 0.0}, metrics=[])
-    head = [weights["head_kernel"], weights["head_bias"]]
-    model.set_weights([weights["embeddings"], *layer.get_weights(), *head])
-
-    def first_logits() -> np.ndarray:
-        outputs = model.predict(in_order.take(1), verbose=0)
-        rows = outputs["nodes"] if isinstance(outputs, dict) else outputs.numpy()
-        return np.concatenate([x[: len(tree)] for x, tree in zip(rows, trees, strict=False)])
-
-    in_order = ks.tree_dataset(trees, job.batch_size)
-    if job.mode == "infer":
-        return Entry(first_logits, lambda: model.predict(in_order, verbose=0))
-
-    def fit(dataset: Any, epochs: int = 1) -> list[float]:
-        return model.fit(dataset, epochs=epochs, shuffle=False, verbose=0).history["loss"]
-
-    shuffled = ks.tree_dataset(trees, job.batch_size, shuffle=True, seed=0)
-    return Entry(lambda: fit(in_order.take(1), epochs=3), lambda: fit(shuffled))
+    model = keras.Model({"tokens": tokens, "children": children}, logits)
+    return _entry(job, model, loss=ks.NodeCrossentropy())
 
 
 def engine(job: jobs.TreeJob, plain_autodiff: bool = False) -> Entry:
