@@ -33,15 +33,17 @@ def alone(function: Callable, *arguments: Any) -> Any:
 def brackets(shape: str, size: int) -> list[str]:
     if shape == "chain":
         return ["(0 " * size + "a" + ")" * size]
-    return ["(0 " + "(1 a) " * size + ")", *["(0 (1 a) (1 (0 a) (1 a)))"] * 31]
+    return [
+        "(0 " + " ".join(f"(1 {word})" for word in range(size)) + ")",
+        *["(0 (1 a) (1 (0 a) (1 a)))"] * 31,
+    ]
 
 
 def cost(shape: str, size: int, served: bool) -> tuple[float, float]:
     """µs and kB for each node, of a training step or of an export's answer."""
-    model, texts = (
-        ks.TreeClassifier(["a"], 2, ks.ChildSumTreeLSTMCell(128), 100),
-        brackets(shape, size),
-    )
+    # The wide node's children all differ, or they would be computed once.
+    words, texts = ["a", *map(str, range(size if shape == "wide" else 0))], brackets(shape, size)
+    model = ks.TreeClassifier(words, 2, ks.ChildSumTreeLSTMCell(128), 100)
     if served:
         import tensorflow as tf
 
@@ -61,8 +63,9 @@ def cost(shape: str, size: int, served: bool) -> tuple[float, float]:
     run, small = step_on(texts), step_on(brackets(shape, 200))
     small()
     before, seconds = peak_bytes(os.getpid()), []
-    # The first run compiles, which is only worth leaving out of a short one.
-    while len(seconds) < 3 and sum(seconds) < 20:
+    # The first run compiles, except on PyTorch.
+    fewest = 1 if keras.config.backend() == "torch" else 2
+    while len(seconds) < fewest or (len(seconds) < 4 and sum(seconds) < 10):
         start = time.perf_counter()
         run()
         seconds.append(time.perf_counter() - start)

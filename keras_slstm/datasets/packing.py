@@ -34,7 +34,7 @@ class Packing:
         if not isinstance(lists, Ragged):
             lists = Ragged.from_padded(lists, np.full(len(lists), lists.shape[1]))
         self.counts, self._shares = children.row_lengths(), shares
-        counts = np.pad(self.counts, (0, -len(children) % shares), constant_values=1)
+        counts = np.concatenate([self.counts, np.ones(-len(children) % shares, int)])
         owners = np.repeat(np.arange(len(lists)), lists.row_lengths())
         slots = np.arange(len(owners)) - lists.row_splits[owners]
         targets = np.clip(lists.values, _INT32.min, _INT32.max)
@@ -42,7 +42,7 @@ class Packing:
 
         rows = int(counts.sum())
         if backend.has_static_shapes:
-            inner = np.count_nonzero(np.diff(edges[:, 0], prepend=-1))
+            inner = np.count_nonzero(np.bincount(edges[:, 0]))
             half = max(inner, rows - inner)
             rows = 2 * rounded_up(half, 1 if half < 128 else 4, smallest=16)
         self.rows = divided_up(max(rows, 2 * shares), shares) * shares

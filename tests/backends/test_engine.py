@@ -1,5 +1,7 @@
 """Which loop runs, and what it does with cells and trees that are out of the ordinary."""
 
+import gc
+import weakref
 from functools import partial
 
 import keras
@@ -8,6 +10,7 @@ import pytest
 from keras import ops
 
 import keras_slstm as ks
+from keras_slstm._backend import backend
 from keras_slstm._engine import adjoint, forest
 from tests.cells.autodiff import results_and_gradients
 from tests.cells.own import AwkwardSequenceCell, AwkwardTreeCell
@@ -94,6 +97,56 @@ def test_a_users_sequence_cell_equals_keras_loop():
     cell = AwkwardSequenceCell(4)
     loops = [built(rnn(cell, return_sequences=True)) for rnn in (ks.FastRNN, keras.layers.RNN)]
     assert_close(*(results_and_gradients(cell, layer, X) for layer in loops), 1e-4)
+
+
+@pytest.mark.parametrize("use_bias", [True, False])
+@pytest.mark.parametrize("make", [ks.BasicLSTMCell, partial(ks.FullGRUCell, reset_after=True)])
+def test_a_fused_kernel_equals_keras_loop(make, use_bias, monkeypatch):
+    if BACKEND != "torch":
+        pytest.skip("only PyTorch has fused kernels")
+    cell, fused = make(4, use_bias=use_bias), calls_of(monkeypatch, type(backend), "fused")
+
+    def outcome(rnn):
+        layer = built(rnn(cell, return_sequences=True, return_state=True, go_backwards=True))
+        states = np.random.default_rng(1).normal(size=(cell.num_states, 3, 4)).astype("float32")
+        return results_and_gradients(cell, lambda x, *start: layer(x, list(start)), X, *states)
+
+    assert_close(outcome(ks.FastRNN), outcome(keras.layers.RNN), 1e-4)
+    assert len(fused) == 1
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_blocks_that_do_not_divide_the_steps_equal_keras_loop(is_masked):
+    rng, cell = np.random.default_rng(0), ks.PeepholeLSTMCell(2)
+    x = rng.normal(size=(128, 19, DIM)).astype("float32")
+    mask = ops.convert_to_tensor(rng.random(x.shape[:2]) < 0.7) if is_masked else None
+
+    def outcome(rnn):
+        layer = built(rnn(cell, True, True, zero_output_for_mask=True))
+        return results_and_gradients(cell, partial(layer, mask=mask), x)
+
+    assert_close(outcome(ks.FastRNN), outcome(keras.layers.RNN), 1e-4)
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow has graphs")
+def test_a_step_is_traced_once_and_its_graph_goes_with_the_model(monkeypatch):
+    import tensorflow as tf
+
+    graphs, make = [], forest.Forest.__init__
+
+    def noting(*arguments):
+        graphs.append(weakref.ref(tf.compat.v1.get_default_graph()))
+        make(*arguments)
+
+    model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, ks.SLSTMCell(2), 2)
+    model.compile(ks.LazyAdam())
+    monkeypatch.setattr(forest.Forest, "__init__", noting)
+    model.fit(ks.tree_dataset(TREES), shuffle=False, verbose=0)
+    assert len(graphs) == 1
+    del model
+    for _ in range(3):
+        gc.collect()
+    assert graphs[0]() is None
 
 
 @pytest.mark.parametrize("base", [ks.ElmanCell, ks.RecursiveCell])

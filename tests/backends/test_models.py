@@ -81,9 +81,10 @@ def test_weights_for_each_tree_and_features_for_each_node():
     assert model.classify(TREES, features=features).tolist() == outputs["root"].argmax(1).tolist()
 
 
-def test_a_bad_label_is_named_and_moves_no_weight():
+@pytest.mark.parametrize("optimizer", [keras.optimizers.Adam, ks.LazyAdam])
+def test_a_bad_label_is_named_and_moves_no_weight(optimizer):
     model = classifier()
-    model.compile("adam")
+    model.compile(optimizer())
     before = model.get_weights()
     with pytest.raises(Refused, match="Label 7 is out of range"):
         model.fit(ks.tree_dataset(TREES, targets=[0, 7, 1]), **QUIET)
@@ -218,6 +219,25 @@ def test_a_lazy_optimizer_moves_the_rows_in_use_as_keras_does_and_no_others(lazy
     ours, theirs = outcomes
     assert_close([ours[2, 1:3], ours[3, 1]], [theirs[2, 1:3], theirs[3, 1]], 1e-4)
     assert_close([ours[3, 2], ours[3, [0, 4]]], [ours[2, 2], ours[0, [0, 4]]], 0)
+
+
+@pytest.mark.parametrize("is_penalised", [False, True])
+def test_a_lazy_optimizer_clips_and_trains_a_built_in_model_as_keras_does(
+    is_penalised, monkeypatch
+):
+    sizes, rule = [], ks.LazyAdagrad.rule
+    monkeypatch.setattr(ks.LazyAdagrad, "rule", lambda *x: sizes.append(x[1].shape[0]) or rule(*x))
+    words, outcomes = [*WORDS, *map(str, range(200))], []
+    for kind in (ks.LazyAdagrad, keras.optimizers.Adagrad):
+        model = randomize(ks.TreeClassifier(words, 3, ks.RecursiveCell(2), 2, 0.0, 0.0))
+        if is_penalised or kind is not ks.LazyAdagrad:
+            # Any penalty makes the gradient dense. Keras would square a repeated row's apart.
+            model.weights[0].regularizer = keras.regularizers.L2(0.01 * is_penalised)
+        model.compile(kind(0.5, global_clipnorm=0.1))
+        model.fit(ks.tree_dataset(TREES), epochs=2, **QUIET)
+        outcomes.append(model.get_weights())
+    assert_close(*outcomes, 1e-4)
+    assert is_penalised or len(words) + 2 not in sizes
 
 
 def test_label_smoothing_matches_keras():

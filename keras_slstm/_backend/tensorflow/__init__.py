@@ -64,7 +64,7 @@ class TensorFlow(Backend):
         return None if tf.executing_eagerly() else id(tf.compat.v1.get_default_graph())
 
     def kept_with(self, tensor: Tensor, usual: list) -> list:
-        if self.is_concrete(tensor):
+        if tf.executing_eagerly():
             return usual
         tensor._results = getattr(tensor, "_results", [])
         return tensor._results
