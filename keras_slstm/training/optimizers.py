@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 from keras import ops
+from keras.initializers import Constant
 
 from keras_slstm._backend import backend
 from keras_slstm._registry import serializable
@@ -30,7 +31,7 @@ class _LazyOptimizer(keras.optimizers.Optimizer):
             return
         super().build(variables)
         self._slots = [
-            self.add_optimizer_variables(variables, name, keras.initializers.Constant(start))
+            self.add_optimizer_variables(variables, name, Constant(start) if start else "zeros")
             for name, start in self.slot_starts().items()
         ]
 
