@@ -153,6 +153,10 @@ class Backend:
         """`take` from an embedding, with a sparse gradient where there are such."""
         return self.take(table.value, ids)
 
+    def once_for_each(self, ids: Tensor, look_up: Callable[[Tensor], Tensor]) -> Tensor:
+        """`look_up(ids)`, in such a way that a sparse gradient names each row once."""
+        return look_up(ids)
+
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
         """The sum of the rows that have each of the ids `0…count − 1`. There is no other id."""
         return ops.segment_sum(values, ids, count)

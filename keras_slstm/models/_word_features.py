@@ -76,7 +76,9 @@ class WordReader(keras.Layer):
 
         def vectors_of(picked: list[Tensor]) -> Tensor:
             named = dict(zip(keys, picked, strict=True))
-            x = self.trained.embed(named["ids"])
+            # Keras's optimizers square a repeated row's gradients apart, so sharing would show.
+            embed, ids = self.trained.embed, named["ids"]
+            x = backend.once_for_each(ids, embed) if training else embed(ids)
             if self.subwords is not None:
                 x = x + take(means, named["places"])
             if self.pretrained is None:

@@ -108,6 +108,17 @@ def test_few_subtrees_with_many_edges_follow_the_equations_after_the_weights_cha
         assert_close(logits, np.array(expected) @ kernel + bias, 1e-4)
 
 
+def test_a_keras_optimizer_takes_the_same_step_with_and_without_sharing(monkeypatch):
+    trees, outcomes = ks.listops_trees(12, seed=0), []
+    for fewest in (0, 10**6):
+        monkeypatch.setattr(sharing, "_FEWEST_ROWS", fewest)
+        model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, ks.RecursiveCell(2), 2, 0.0, 0.0)
+        randomize(model).compile(keras.optimizers.Adagrad(1.0, 1e-4))
+        model.fit(ks.tree_dataset(trees), shuffle=False, verbose=0)
+        outcomes.append(model.get_weights())
+    assert_close(*outcomes, 1e-4)
+
+
 class Noisy(ks.RecursiveCell):
     def __init__(self, units, **options):
         super().__init__(units, **options)

@@ -90,6 +90,10 @@ class TensorFlow(Backend):
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         return tf.gather(table.value, ids)
 
+    def once_for_each(self, ids: Tensor, look_up: Callable[[Tensor], Tensor]) -> Tensor:
+        distinct, places = tf.unique(ids)
+        return self.take(look_up(distinct), places)
+
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
         return tf.math.unsorted_segment_sum(values, ids, count)
 

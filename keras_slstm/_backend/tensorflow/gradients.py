@@ -107,13 +107,13 @@ def clipped_for(
     """What to hand `optimizer` for one clipped step: by its own limits, or else by `clip_norm`."""
     own, loss_scale = Limits.of(optimizer), optimizer.scale_loss(1.0)
     limits = own if any(own) else Limits(clip_norm)
-    if not gradients or not any(limits):
+    if not gradients or not (any(limits) or any(map(is_sparse, gradients))):
         return gradients
     if count_replicas() == 1:
         return gradients if any(own) else clipped(gradients, limits, loss_scale)
-    # Keras clips each replica's gradient and then adds them. Here the first brings the whole.
+    # Keras clips each replica's gradient, and squares its rows apart. Here the first brings all.
     replica = tf.distribute.get_replica_context()
-    whole = clipped(replica.all_reduce("SUM", gradients), limits, loss_scale)
+    whole = clipped(list(map(summed, replica.all_reduce("SUM", gradients))), limits, loss_scale)
     is_first = tf.equal(replica.replica_id_in_sync_group, 0)
     return _each(whole, lambda g: g * tf.cast(is_first, g.dtype))
 
