@@ -1,8 +1,9 @@
-"""Checks of the numbers that models take."""
+"""Checks of the numbers that models take, and their methods' arguments."""
 
+import inspect
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 
@@ -28,3 +29,9 @@ def checked_class_names(names: Sequence[str] | None, num_classes: int) -> tuple[
             f"Expected a list of {num_classes} distinct `class_names`. Received: {names!r}"
         )
     return distinct
+
+
+def by_name(method: Callable, args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a call of an unbound `method`, less `self`, each under its name."""
+    positional = inspect.signature(method).bind_partial(None, *args).arguments
+    return dict(**dict(list(positional.items())[1:]), **kwargs)

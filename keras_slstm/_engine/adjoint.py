@@ -59,8 +59,8 @@ def run_compiled(
         constants: Tensors that every turn reads whole.
 
     Returns:
-        The buffer of each state, and for a `Chain`, each state after the last turn. Only a tree's
-        given rows are outputs too.
+        For trees, the buffer of each state, and an empty list. For a `Chain`, the first state's
+        buffer alone, whose given rows have no gradient, and each state after the last turn.
     """
     shared = [*map(backend.value_of, variables), *constants]
 
@@ -111,11 +111,12 @@ class _Passes:
         self._products, self._forward, self._backward = products, forward, backward
         self._compiled_backward = backend.compiled(self._backward_loop)
 
-    def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list], _Records]:
+    def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
         plan, first, room = a.route.plan(), count_rows(a.given[0]), count_rows(a.inputs[0])
         is_chain = isinstance(a.route, Chain)
 
         def reading(window: Window, new: Any, states: list[Tensor], *_: Any) -> Operands:
+            # The inputs are cut here too. Fused with that cut, a step may not be vectorized.
             return _operands(a, window, new if new and is_chain else map(window.read, states))
 
         def turn(t: Tensor, window: Window, choice: int, operands: Operands, *carry: Any) -> tuple:
@@ -176,15 +177,12 @@ class _Passes:
         def turn(t: Tensor, window: Window, choice: int, d_new: list, *carry: Any) -> tuple:
             d_states, d_inputs, d_shared, d_captured, factors, d_products = carry
             spans, reads = self._spans(window), [*map(window.read, records.states)]
-            operands, products = (
-                _operands(a, window, reads),
-                [*map(Span.of, spans, records.products)],
-            )
+            operands = _operands(a, window, reads)._replace(shared=a.shared)
             if is_chain:
                 d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
             d_outside, (d, d_found), found = self._backward[choice].call(
                 a.backward_captured[choice],
-                (operands._replace(shared=a.shared), products),
+                (operands, list(map(Span.of, spans, records.products))),
                 [Span(t, 1).of(values)[0] for values in records.changing],
                 transposed,
                 d_new,

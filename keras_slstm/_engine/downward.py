@@ -25,7 +25,8 @@ def run_downward(
 ) -> Computed:
     """Runs `cell` over the outputs of the upward pass. A root reads states of zeros."""
     nodes, plan = forest.nodes, schedule_of(forest, "down")
-    count, masks = plan.num_inner, TreeMasks(cell, nodes, below.outputs.shape[1], training)
+    outputs: Tensor = below.outputs
+    count, masks = plan.num_inner, TreeMasks(cell, nodes, outputs.shape[1], training)
     room = room_for(cell, count, nodes.size)
 
     def in_order(per_row: Tensor) -> Tensor:
@@ -36,7 +37,7 @@ def run_downward(
         return list(cell.step(x, reads, make_linear(matmul, mask_for(dropout))))
 
     trees = in_order(nodes.trees)
-    features = masks.dropped(take(below.outputs, in_order(below.places)), lambda: trees)
+    features = masks.dropped(take(outputs, in_order(below.places)), lambda: trees)
     inputs = [cell.project(features), *masks.recurrent(trees)]
     places, zeros = plan.ranks + 1, cell.get_initial_state(1)
     if loop is not Loop.PLAIN:

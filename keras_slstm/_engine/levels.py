@@ -1,7 +1,4 @@
-"""The plain loop over trees: a level of all of them in each turn, under ordinary autodiff.
-
-A turn reads only the level before it, so time and memory are linear without a buffer.
-"""
+"""What the plain loops of the passes have in common."""
 
 from collections.abc import Sequence
 

@@ -18,8 +18,7 @@ from keras_slstm._typing import Tensor
 _TURN_COST = 24
 # The lanes of the narrow and of the wide window: below each of these rooms, and above the last.
 _ROOMS, _LANES = (128, 2048), ((4, 8), (8, 48), (8, 128))
-# An edge takes about this share of a node's work.
-_EDGES_PER_LANE = 3
+_EDGES_AS_COSTLY_AS_A_LANE = 3
 
 
 class Span(NamedTuple):
@@ -62,7 +61,7 @@ class Window(NamedTuple):
         return self.reads.of(buffer) if self.sources is None else take(buffer, self.sources)
 
     def added(self, buffer: Tensor, d_read: Tensor) -> Tensor:
-        """The gradient of `read`, added to `buffer`."""
+        """The gradient of `read` from `sources`, added to `buffer`."""
         return backend.add_rows(buffer, self.sources, self.reads.where_live(d_read, 0))
 
 
@@ -133,7 +132,9 @@ class Branches(NamedTuple):
         costs = [size + _TURN_COST for size in sizes]
         for edges in self.edges:
             pairs = zip(costs, edges.lanes, strict=True)
-            costs = [cost + count_rows(lanes) // _EDGES_PER_LANE for cost, lanes in pairs]
+            costs = [
+                cost + count_rows(lanes) // _EDGES_AS_COSTLY_AS_A_LANE for cost, lanes in pairs
+            ]
 
         def fitting(start: Tensor, choice: int) -> Tensor:
             span = Span(start, sizes[choice])

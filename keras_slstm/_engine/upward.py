@@ -77,7 +77,7 @@ def run_upward(
         with suppress(NeedsPlainLoop):
             return upward.in_windows(loop)
         if features.keys:
-            # A level cannot read another level's subtrees. A cell that is shared has no effects.
+            # That loop shares only within a level. A cell that shares may safely start again.
             upward = _Upward(cell, features, forest, training, Loop.PLAIN)
     return upward.by_level(return_nodes)
 
@@ -176,7 +176,10 @@ class _Upward:
         return Computed(states[0], places, [take(state, roots) for state in states])
 
     def by_level(self, return_nodes: bool) -> Computed:
-        """A turn reads a table of the level below: zeros, its leaves, and its inner nodes."""
+        """A turn reads a table of the level below: zeros, its leaves, and its inner nodes.
+
+        With no buffer of all nodes, time and memory stay linear under ordinary autodiff.
+        """
         cell, plan = self.cell, self.plan
         leaf_counts = level_sizes(plan, plan.computed & ~self.is_inner)
         inner_counts = level_sizes(plan, plan.computed & self.is_inner)

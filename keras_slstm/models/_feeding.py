@@ -1,6 +1,5 @@
 """The two ways in which a built-in model's `fit`, `evaluate` and `predict` take users' data."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -9,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_slstm._arguments import by_name
 from keras_slstm._backend import backend
 from keras_slstm.datasets.batches import Batches, Order, as_tensors
 from keras_slstm.datasets.ragged import Ragged, rows_of
@@ -66,7 +66,7 @@ class _AsTensors(_Feeding):
         return super().predict_on_batch(self._batch(x)[0])
 
     def _converted(self, method: Callable, args: tuple, kwargs: dict) -> dict[str, Any]:
-        arguments = _by_name(method, args, kwargs)
+        arguments = by_name(method, args, kwargs)
         data = self._batch(*(arguments.get(name) for name in _DATA))
         return arguments | dict(zip(_DATA, data, strict=True))
 
@@ -97,7 +97,7 @@ class _Preprocessed(_Feeding):
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""
-        arguments = _by_name(keras.Model.fit, args, kwargs)
+        arguments = by_name(keras.Model.fit, args, kwargs)
         data: Any = [arguments.pop(name, None) for name in _DATA]
         size, validation = arguments.pop("batch_size", None), arguments.get("validation_data")
         shuffle = arguments.get("shuffle", True)
@@ -119,7 +119,7 @@ class _Preprocessed(_Feeding):
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""
-        arguments = _by_name(keras.Model.evaluate, args, kwargs)
+        arguments = by_name(keras.Model.evaluate, args, kwargs)
         data = [arguments.pop(name, None) for name in _DATA]
         if not arguments.get("_use_cached_eval_dataset"):
             data[0] = self._source(data, arguments.pop("batch_size", None))
@@ -212,11 +212,6 @@ class _Mapped(keras.utils.PyDataset):
 
 Feeding: Any = _AsTensors if backend.has_ragged else _Preprocessed
 _DATA = ("x", "y", "sample_weight")
-
-
-def _by_name(method: Callable, args: tuple, kwargs: dict) -> dict[str, Any]:
-    names = list(inspect.signature(method).parameters)[1:]
-    return dict(**dict(zip(names[: len(args)], args, strict=True)), **kwargs)
 
 
 def _is_whole(x: Any) -> bool:

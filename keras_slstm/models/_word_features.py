@@ -69,7 +69,9 @@ class WordReader(keras.Layer):
 
     def read(self, words: dict[str, Tensor], training: bool) -> tuple[list[Tensor], Callable]:
         """The integers that decide each word's vector, and a function from any of them to it."""
-        keys = {name: words[name] for name in ("places", "pretrained") if name in words}
+        keys: dict[str, Tensor] = {
+            name: words[name] for name in ("places", "pretrained") if name in words
+        }
         keys["ids"] = self.trained.dropped(words["ids"], training)
         if self.subwords is not None:
             means = self.subwords(words["places"], words["groups"], words["owners"])

@@ -1,11 +1,11 @@
 """A model whose steps and figures do not depend on how the data is cut."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import keras
 
+from keras_slstm._arguments import by_name
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import first_tensor
 from keras_slstm._engine.rows import row_lengths
@@ -56,7 +56,7 @@ class DistributedModel(Steps):
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras."""
-        arguments = dict(**inspect.signature(super().fit).bind(*args).arguments, **kwargs)
+        arguments = by_name(keras.Model.fit, args, kwargs)
         callbacks = arguments.get("callbacks")
         if callbacks and hasattr(self, "output_names") and isinstance(callbacks, list | tuple):
             arguments["callbacks"] = [Directions(list(callbacks)), *callbacks]
