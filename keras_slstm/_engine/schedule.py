@@ -63,8 +63,9 @@ def room_for(cell: Cell, count: Tensor, bound: Tensor) -> Tensor:
         return bound
     if backend.is_concrete(count):
         return int(count)
-    # A user's cell may hold a `Dense`, for which TensorFlow keeps a kernel for each new size.
-    return count if is_built_in(cell) else rounded_up(count, smallest=0)
+    # TensorFlow keeps a kernel for each new size of a product that it fuses with a bias.
+    may_fuse = cell.compute_dtype == "bfloat16" or not is_built_in(cell)
+    return rounded_up(count, smallest=0) if may_fuse else count
 
 
 def buffer_room(room: Tensor) -> Tensor:

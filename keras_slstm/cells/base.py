@@ -40,7 +40,11 @@ def make_linear(
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ kernel + bias`, for a bias that may be absent."""
-    return plus_bias(ops.matmul(x, kernel), bias)
+    product = ops.matmul(x, kernel)
+    if bias is not None and keras.backend.standardize_dtype(product.dtype) == "bfloat16":
+        # Here the fused kernel is worth its cost, as it rounds only once.
+        return product + bias
+    return plus_bias(product, bias)
 
 
 def plus_bias(product: Tensor, bias: Tensor | None) -> Tensor:
