@@ -75,7 +75,7 @@ class TensorFlow(Backend):
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
         # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
         @custom_gradient
-        def take(values: Tensor) -> tuple[Tensor, Callable]:
+        def take(values: Tensor) -> tuple[list[Tensor], Callable]:
             count = tf.shape(values)[0]
 
             def gradient(d: Tensor) -> Tensor:
@@ -83,9 +83,9 @@ class TensorFlow(Backend):
                 summed.set_shape(values.shape)
                 return summed
 
-            return tf.gather(values, indices), gradient
+            return [tf.gather(values, indices)], gradient
 
-        return take(values) if values.dtype.is_floating else tf.gather(values, indices)
+        return take(values)[0] if values.dtype.is_floating else tf.gather(values, indices)
 
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         return tf.gather(table.value, ids)

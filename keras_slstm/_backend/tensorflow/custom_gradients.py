@@ -10,15 +10,26 @@ from keras_slstm._typing import Tensor
 
 
 def custom_gradient(function: Callable) -> Callable:
-    """`tf.custom_gradient`, which by itself keeps each gradient, and so its graph, for good."""
+    """`tf.custom_gradient`, for a `function` whose results are a list.
 
-    def weakly(*arguments: Tensor) -> tuple[Any, Callable]:
-        results, gradient = function(*arguments)
+    By itself, that keeps each gradient function for good, and with it a whole graph.
+    """
+
+    def call(*arguments: Tensor) -> Any:
         if tf.executing_eagerly():
-            return results, gradient
-        # The graph holds its tensors.
-        tf.nest.flatten(results)[0]._own_gradient = gradient
-        reference: Callable = weakref.ref(gradient)
-        return results, lambda *upstream: reference()(*upstream)
+            return tf.custom_gradient(function)(*arguments)
+        results: list[Tensor] = []
 
-    return tf.custom_gradient(weakly)
+        def weakly(*arguments: Tensor) -> tuple[list[Tensor], Callable]:
+            results[:], gradient = function(*arguments)
+            # The graph holds its tensors.
+            results[0]._own_gradient = gradient
+            reference: Callable = weakref.ref(gradient)
+            return results, lambda *upstream: reference()(*upstream)
+
+        outputs = tf.custom_gradient(weakly)(*arguments)
+        # Before 2.22, TensorFlow keeps this list too, though it needs only its length.
+        results[:] = [None] * len(results)
+        return outputs
+
+    return call

@@ -17,27 +17,27 @@ def batched_product(a: Tensor, b: Tensor, transpose_b: bool) -> Tensor:
 
     # TensorFlow's own gradient of that op goes back to `tf.matmul`.
     @custom_gradient
-    def multiply(a: Tensor, b: Tensor) -> tuple[Tensor, Callable]:
+    def multiply(a: Tensor, b: Tensor) -> tuple[list[Tensor], Callable]:
         def gradient(d: Tensor) -> tuple[Tensor, Tensor]:
             left, right = (d, a) if transpose_b else (a, d)
             return product(x=d, y=b, adj_y=not transpose_b), product(x=left, y=right, adj_x=True)
 
-        return product(x=a, y=b, adj_y=transpose_b), gradient
+        return [product(x=a, y=b, adj_y=transpose_b)], gradient
 
-    return multiply(a, b)
+    return multiply(a, b)[0]
 
 
 def smoothed_crossentropy(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
     """Twice as fast as TensorFlow's own op over a large vocabulary."""
 
     @custom_gradient
-    def crossentropy(logits: Tensor) -> tuple[Tensor, Callable]:
+    def crossentropy(logits: Tensor) -> tuple[list[Tensor], Callable]:
         shares, classes = tf.nn.softmax(logits), tf.shape(logits)[1]
         log_total = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(shares, 1))
         on_label = tf.gather(logits, labels, batch_dims=1)
         expected = (1 - smoothing) * on_label + smoothing * tf.reduce_mean(logits, 1)
         spread = smoothing / tf.cast(classes, logits.dtype)
         targets = tf.one_hot(labels, classes, 1 - smoothing + spread, spread)
-        return log_total - expected, lambda d: (shares - targets) * d[:, None]
+        return [log_total - expected], lambda d: (shares - targets) * d[:, None]
 
-    return crossentropy(logits)
+    return crossentropy(logits)[0]
