@@ -20,7 +20,16 @@ from keras_slstm.datasets import (
     tree_dataset,
     tree_tensors,
 )
-from keras_slstm.layers import FastRNN, NodeWise, TreeLSTM, TreeRNN, TreeRoot
+from keras_slstm.layers import (
+    FastRNN,
+    NodeWise,
+    PadNodes,
+    TreeLSTM,
+    TreePool,
+    TreeRNN,
+    TreeRoot,
+    UnpadNodes,
+)
 from keras_slstm.models import (
     FeedForwardLanguageModel,
     LanguageModel,
@@ -30,8 +39,9 @@ from keras_slstm.models import (
     SmoothedCrossentropy,
     TreeClassifier,
     TreeEncoder,
+    TreeParser,
 )
-from keras_slstm.pretrained import RobertaVectors, WordVectors, read_word_vectors
+from keras_slstm.pretrained import PretrainedEncoder, RobertaVectors, WordVectors, read_word_vectors
 from keras_slstm.serving import ServingLimits, export_for_serving, request_body
 from keras_slstm.text import build_vocabulary
 from keras_slstm.training import (
@@ -40,6 +50,8 @@ from keras_slstm.training import (
     LazyAdam,
     NodeAccuracy,
     NodeCrossentropy,
+    NodeLoss,
+    NodeMetric,
 )
 from keras_slstm.tree_cells import (
     ChainerSLSTMCell,
@@ -76,8 +88,12 @@ __all__ = [
     "NatsPerToken",
     "NodeAccuracy",
     "NodeCrossentropy",
+    "NodeLoss",
+    "NodeMetric",
     "NodeWise",
+    "PadNodes",
     "PeepholeLSTMCell",
+    "PretrainedEncoder",
     "RNTNCell",
     "RecursiveCell",
     "RobertaVectors",
@@ -93,8 +109,11 @@ __all__ = [
     "TreeClassifier",
     "TreeEncoder",
     "TreeLSTM",
+    "TreeParser",
+    "TreePool",
     "TreeRNN",
     "TreeRoot",
+    "UnpadNodes",
     "WordVectors",
     "build_vocabulary",
     "export_for_serving",

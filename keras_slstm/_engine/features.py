@@ -1,7 +1,7 @@
 """The nodes' features, worked out only for the nodes whose features a cell reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.rows import take
@@ -35,10 +35,18 @@ class Features:
     sample: Tensor
     #: Only an embedding's owner can give these: equal vectors need not have equal gradients.
     keys: Keys | None = None
+    #: The same for the edge from each row to its parent.
+    edges: "Features | None" = None
 
     @classmethod
     def in_table(cls, table: Tensor, places: Tensor, keys: Keys | None = None) -> "Features":
         return cls(lambda places: take(table, places), places, table, keys)
+
+    def with_edges(self, values: Tensor | None, forest: Forest) -> "Features":
+        if values is None:
+            return self
+        edges = Features.in_table(*forest.nodes.flat(values, "the edge features"))
+        return replace(self, keys=None, edges=edges)
 
     def schedule(self, forest: Forest, by_level: bool) -> Schedule:
         return self.keys.schedule(forest, by_level) if self.keys else schedule_of(forest, "up")

@@ -4,7 +4,7 @@ A cell's attributes and `training` can change what it does, so every call or tra
 """
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import keras
 import numpy as np
@@ -14,7 +14,7 @@ from keras_slstm._backend import backend
 from keras_slstm._engine.precision import in_precision, substituting
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import Cell, make_linear
-from keras_slstm.tree_cells.children import EdgeChildren, SlottedChildren
+from keras_slstm.tree_cells.children import Children, EdgeChildren, SlottedChildren
 from keras_slstm.tree_cells.tree_cell import TreeCell
 
 _ROWS = 4
@@ -44,6 +44,26 @@ def build_cell(cell: Cell, input_dim: int) -> None:
     # The step must move neither a seed nor a running average. A true fault shows again in a call.
     with suppress(*_UNFIT), substituting([]):
         in_precision(cell.dtype_policy, step, ops.zeros((1, input_dim + cell.units)))
+
+
+def ignores_edges(cell: TreeCell, input_dim: int) -> bool:
+    """Whether a built cell's `step` is seen to pass over `children.edge_features`."""
+    asked: set[str] = set()
+
+    def step(rows: Tensor) -> None:
+        x, children = _step_arguments(cell, rows)[0]
+
+        class Watched:
+            def __getattr__(self, name: str) -> Any:
+                asked.add(name)
+                return getattr(children, name)
+
+        cell.step(x, cast(Children, Watched()), make_linear())
+
+    with suppress(*_UNFIT), substituting([]):
+        in_precision(cell.dtype_policy, step, ops.zeros((1, input_dim + cell.units)))
+        return "edge_features" not in asked
+    return False
 
 
 def is_pure(cell: Cell, input_dim: int, may_draw: bool = True) -> bool:
@@ -167,9 +187,11 @@ def _step_arguments(cell: Cell, rows: Tensor) -> tuple[tuple[Any, Any], list[Ten
     x, states = rows[:, : -cell.units], [rows[:, -cell.units :]] * cell.num_states
     if not isinstance(cell, TreeCell):
         return (cell.project(x), states), []
+    count, slots = rows.shape[0], cell.arity or 1
+    edges = ops.tile(rows[:, -1:], (1, slots * cell.edge_dim)) if cell.edge_dim else None
     children = (
-        EdgeChildren(states, ops.arange(rows.shape[0], dtype="int32"), rows.shape[0])
+        EdgeChildren(states, ops.arange(count, dtype="int32"), count, edges)
         if cell.arity is None
-        else SlottedChildren([ops.tile(state, (1, cell.arity)) for state in states], cell.arity)
+        else SlottedChildren([ops.tile(state, (1, slots)) for state in states], slots, edges)
     )
     return (cell.project(x), children), cell.checked_states(cell.leaf(x))

@@ -53,6 +53,7 @@ class _WindowChildren:
     states: list[Tensor]
     owners: Tensor
     lanes: Tensor
+    edge_features: Tensor | None = None
 
     def sum(self, per_child: Tensor) -> Tensor:
         sums = backend.segment_sum(per_child, self.owners, self.lanes + 1)
@@ -119,24 +120,33 @@ class _Upward:
         self.dropout = masks.recurrent(trees)
         self.inputs = [trees, *self.dropout, *(parts if cell.inner_inputs else [])]
         self.constants = [] if cell.inner_inputs else parts
+        if edges := features.edges:
+            # A node hands its edge's features to its parent as it does a state.
+            of_leaves, of_inner = (
+                ops.cast(edges.at(plan.picked(edges.places, *group)), cell.compute_dtype)
+                for group in (groups[0], self.inner)
+            )
+            self.leaves.append(of_leaves)
+            self.inputs.append(of_inner)
 
     def step(
         self, on_edges: type, reads: list, inputs: list, constants: list, matmul: Matmul
     ) -> list[Tensor]:
         cell, count = self.cell, count_rows(inputs[0])
         masks, parts = inputs[1 : 1 + len(self.dropout)], inputs[1 + len(self.dropout) :]
+        own_edges, n = [parts.pop()] if cell.edge_dim else [], cell.num_states
         parts += [ops.broadcast_to(part, (count, *part.shape[1:])) for part in constants]
         children: Children
         if cell.arity is None:
             *states, owners = reads
-            children = on_edges(states, owners, count)
+            children = on_edges(states[:n], owners, count, *states[n:])
             linear = make_linear(matmul, mask_for(masks, ops.minimum(owners, count - 1)))
         else:
-            states = [ops.reshape(state, (count, cell.recurrent_width)) for state in reads]
-            children = SlottedChildren(states, cell.arity)
+            states = [ops.reshape(state, (count, cell.arity * state.shape[-1])) for state in reads]
+            children = SlottedChildren(states[:n], cell.arity, *states[n:])
             linear = make_linear(matmul, mask_for(masks))
         x = keras.tree.pack_sequence_as(self.projected, parts)
-        return cell.checked_states(cell.step(x, children, linear))
+        return [*cell.checked_states(cell.step(x, children, linear)), *own_edges]
 
     def in_windows(self, loop: Loop) -> Computed:
         plan, had = self.plan, count_rows(self.leaves[0])
@@ -173,7 +183,9 @@ class _Upward:
             loop,
         )
         roots = take(places, self.forest.roots)
-        return Computed(states[0], places, [take(state, roots) for state in states])
+        return Computed(
+            states[0], places, [take(state, roots) for state in states[: self.cell.num_states]]
+        )
 
     def by_level(self, return_nodes: bool) -> Computed:
         """A turn reads a table of the level below: zeros, its leaves, and its inner nodes.
@@ -196,8 +208,8 @@ class _Upward:
             sources, owners = self._by_edge(in_table, ops.sum(edge_counts))
             first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
             links, link_counts = [sources, owners - first], [edge_counts] * 2
-        zeros = ops.zeros((1, cell.units), self.leaves[0].dtype)
-        matmul, n = reading_once(cell.variables), cell.num_states
+        zeros = [ops.zeros((1, state.shape[1]), state.dtype) for state in self.leaves]
+        matmul, n = reading_once(cell.variables), len(zeros)
 
         def turn(below: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
             leaves, (sources, *owners), inputs = (
@@ -207,13 +219,13 @@ class _Upward:
             )
             if inputs[0].shape[0] == 0:
                 return _nothing(cell, below)
-            tables = (ops.concatenate([zeros, *pair]) for pair in zip(leaves, below, strict=True))
+            tables = map(ops.concatenate, map(list, zip(zeros, leaves, below, strict=True)))
             reads = [take(table, sources) for table in tables]
             return self.step(EdgeChildren, [*reads, *owners], inputs, self.constants, matmul)
 
         top, outputs = backend.scan(
             turn,
-            [zeros[:0]] * n,
+            [row[:0] for row in zeros],
             [
                 *(state[:read_leaves] for state in self.leaves),
                 *links,
@@ -225,10 +237,11 @@ class _Upward:
         alone = (state[read_leaves : plan.num_leaves] for state in self.leaves)
         roots = take(in_table, self.forest.roots)
         states = [
-            take(ops.concatenate([zeros, *pair]), roots) for pair in zip(alone, top, strict=True)
-        ]
+            take(ops.concatenate(list(parts)), roots)
+            for parts in zip(zeros, alone, top, strict=True)
+        ][: cell.num_states]
         if return_nodes:
-            outputs = ops.concatenate([zeros, self.leaves[0][: plan.num_leaves], outputs])
+            outputs = ops.concatenate([zeros[0], self.leaves[0][: plan.num_leaves], outputs])
         return Computed(outputs, plan.ranks + 1, states)
 
     def _by_slot(self, values: Tensor, room: Tensor) -> Tensor:

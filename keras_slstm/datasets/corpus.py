@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from keras_slstm.datasets.further_inputs import PIECES, RELATIONS, Encoding, add_features
 from keras_slstm.datasets.labels import UNLABELLED, ClassIds, LabelError
 from keras_slstm.datasets.ragged import Coded, Ragged
 from keras_slstm.datasets.tensors import checked_trees, flat_children
-from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 _CHUNK_NODES = 1 << 16
@@ -24,6 +24,7 @@ class Corpus:
 
     Attributes:
         inputs, labels: By name and by kind, columns with a row for each tree.
+        roots: The place of each tree's root among all nodes.
     """
 
     def __init__(
@@ -32,15 +33,16 @@ class Corpus:
         label_kinds: tuple[str, ...],
         class_ids: ClassIds,
         features: Mapping[str, Iterable[Any]],
-        vocabulary: Vocabulary | None,
+        encoding: Encoding,
     ) -> None:
         word_ids: dict[str, int] = defaultdict(count().__next__)
         sizes: list[int] = []
+        piece_counts: list[int] = []
         slots = 0
         labelled: set[str] = set()
         with ExitStack() as cleanup:
             new_file: Any = io.BytesIO if isinstance(trees, Sized) else tempfile.TemporaryFile
-            names = ("tokens", "children", "child_splits", *label_kinds)
+            names = ("tokens", "children", "child_splits", "roots", *encoding.inputs, *label_kinds)
             files = {name: cleanup.enter_context(new_file()) for name in names}
             files["child_splits"].write(np.zeros(1, np.int64).tobytes())
             for chunk in _chunks(checked_trees(trees)):
@@ -50,6 +52,10 @@ class Corpus:
                 arrays["children"], counts = flat_children(chunk)
                 arrays["child_splits"] = slots + np.cumsum(counts, dtype=np.int64)
                 slots += len(arrays["children"])
+                arrays["roots"] = np.array([tree.root for tree in chunk], np.int32)
+                for name, rows in encoding.further_inputs(chunk, len(sizes)).items():
+                    arrays[name] = rows.values
+                    piece_counts += rows.row_lengths().tolist() if name == PIECES else []
                 for kind in label_kinds:
                     arrays[kind] = _label_ids(chunk, kind, class_ids, len(sizes))
                     if (arrays[kind] != UNLABELLED).any():
@@ -71,14 +77,20 @@ class Corpus:
 
         self.size = len(sizes)
         words = np.array(list(word_ids), object)
-        words = words if vocabulary is None else vocabulary.ids(words)
+        words = words if encoding.words is None else encoding.words.ids(words)
         tokens = Ragged.from_lengths(Coded(words, columns["tokens"]), sizes)
         self.inputs = {
             "tokens": tokens,
             "children": tokens.with_values(Ragged(columns["children"], columns["child_splits"])),
         }
-        for name, rows in features.items():
-            self.inputs[name] = tokens.with_values(node_features(name, rows, sizes))
+        if RELATIONS in columns:
+            self.inputs[RELATIONS] = tokens.with_values(columns[RELATIONS])
+            if len(columns[RELATIONS]) > self.size and not columns[RELATIONS].any():
+                raise ValueError("`relations` is given, but no tree has any relation")
+        if PIECES in columns:
+            self.inputs[PIECES] = Ragged.from_lengths(columns[PIECES].reshape(-1, 2), piece_counts)
+        add_features(self.inputs, features)
+        self.roots = tokens.row_splits[:-1] + columns["roots"]
         self.labels = {
             kind: columns[kind] if kind == "root" else tokens.with_values(columns[kind])
             for kind in label_kinds
@@ -116,27 +128,3 @@ def _column(file: IO[bytes]) -> np.ndarray:
     file.flush()
     # The mapping outlives the file's handle, and frees the disk when it is collected.
     return np.memmap(file, np.int32, mode="r")
-
-
-def node_features(name: str, rows: Iterable[Any], sizes: Any) -> np.ndarray:
-    if name in ("tokens", "children"):
-        raise ValueError(f"the feature name {name!r} is taken by the trees themselves")
-    arrays = [np.asarray(row) for row in rows]
-    if len(arrays) != len(sizes):
-        raise ValueError(f"feature {name!r} has {len(arrays)} arrays for {len(sizes)} trees")
-    for index, (array, size) in enumerate(zip(arrays, sizes, strict=True)):
-        if array.shape != (expected := (size, *arrays[0].shape[1:])):
-            raise ValueError(
-                f"feature {name!r} has shape {array.shape} for tree {index}, which needs "
-                f"{expected}: one row a node, inner nodes included"
-            )
-    values = np.concatenate(arrays)
-    if values.dtype.kind == "f":
-        return values.astype(np.float32, copy=False)
-    if values.dtype.kind in "iu" and np.array_equal(narrow := values.astype(np.int32), values):
-        return narrow
-    if values.dtype.kind in "OSU":
-        values = values.astype(object)
-        if not all(isinstance(value, str | bytes) for value in values.flat):
-            raise ValueError(f"feature {name!r} must be all numbers or all strings")
-    return values

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import keras
+import numpy as np
 
 from keras_slstm.datasets.batches import Order, as_dataset
 from keras_slstm.datasets.corpus import Corpus
+from keras_slstm.datasets.further_inputs import Encoding
 from keras_slstm.datasets.labels import UNLABELLED, Classes, ClassIds, encode_targets
+from keras_slstm.datasets.per_node import checked_node_targets, checked_weights
 from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.datasets.tensors import node_room, padded_inputs
-from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 _LABEL_KINDS = {"nodes": ("nodes",), "root": ("root",), "both": ("root", "nodes"), None: ()}
@@ -28,6 +30,10 @@ def tree_dataset(
     features: Mapping[str, Any] | None = None,
     vocabulary: Iterable[str] | None = None,
     padded: bool = False,
+    relations: Iterable[str] | None = None,
+    node_targets: Iterable[Any] | None = None,
+    sample_weight: Iterable[Any] | None = None,
+    pieces: Any = None,
 ) -> Any:
     """Makes a dataset of `(inputs, labels)` batches, of known length.
 
@@ -57,6 +63,13 @@ def tree_dataset(
             an unknown word, and `i + 2` for `vocabulary[i]`.
         padded: Whether batches are dense, with `"children"` and labels filled up with −1. Shuffled
             ones have a few widths. All others have the same, so that `predict` can join them.
+        relations: Distinct names, which add the input `"relations"`: for each node, the id of the
+            edge to its parent. They are numbered as `vocabulary` is, with 0 for no relation.
+        node_targets: A float array for each tree with a row for each node, in place of the labels,
+            for `NodeLoss`. NaN is no target. With `targets` too, labels are `{"root", "nodes"}`.
+        sample_weight: A number for each tree, or an array for each tree with one for each node.
+            Batches are then `(inputs, labels, weights)`.
+        pieces: A `PretrainedEncoder`, which adds the input `"pieces"` that it reads.
 
     Example:
         >>> dataset = tree_dataset(read_trees("train.txt"), batch_size=32, shuffle=True)
@@ -68,46 +81,61 @@ def tree_dataset(
             '`labels` must be "nodes", "root", "both" or None; your own labels go in `targets`. '
             f"Received: {labels!r:.80}"
         )
-    if targets is not None and labels == "both":
+    has_targets = targets is not None or node_targets is not None
+    if labels == "both" and (targets is None) != (node_targets is None):
         raise ValueError('`targets` replace the trees\' labels, so labels="both" cannot be met')
 
     class_ids = ClassIds(classes)
-    words = None if vocabulary is None else Vocabulary.as_listed(vocabulary)
-    kinds = _LABEL_KINDS[labels] if targets is None else ()
+    encoding = Encoding(vocabulary, relations, pieces)
+    kinds = _LABEL_KINDS[labels] if not has_targets else ()
     if isinstance(trees, Mapping):
-        corpora: Any = _paired_corpora(trees, kinds, class_ids, features or {}, words)
+        corpora: Any = _paired_corpora(trees, kinds, class_ids, features or {}, encoding)
     else:
-        corpora = Corpus(trees, kinds, class_ids, features or {}, words)
+        corpora = Corpus(trees, kinds, class_ids, features or {}, encoding)
     sizes = keras.tree.map_structure(lambda corpus: corpus.size, corpora)
     size, *other_sizes = set(keras.tree.flatten(sizes))
     if other_sizes:
         raise ValueError(f"paired lists of trees must be equally long. Received lengths: {sizes}")
-    target_values = None if targets is None else encode_targets(targets, class_ids)
-    if target_values is not None and len(target_values) != size:
-        raise ValueError(f"there are {len(target_values)} targets for {size} trees")
+    given: dict[str, Any] = {}
+    if targets is not None:
+        given["root"] = encode_targets(targets, class_ids)
+        if len(given["root"]) != size:
+            raise ValueError(f"there are {len(given['root'])} targets for {size} trees")
+    if node_targets is not None:
+        given["nodes"] = checked_node_targets(node_targets, corpora)
 
-    columns = keras.tree.map_structure(lambda corpus: corpus.inputs, corpora)
-    if target_values is not None:
-        columns = columns, target_values
+    columns = [keras.tree.map_structure(lambda corpus: corpus.inputs, corpora)]
+    if has_targets:
+        columns.append(given if len(given) > 1 else given.popitem()[1])
     elif labels is not None:
         chosen = [
             x.labels if labels == "both" else x.labels[labels] for x in keras.tree.flatten(corpora)
         ]
-        columns = columns, keras.tree.pack_sequence_as(corpora, chosen)
+        columns.append(keras.tree.pack_sequence_as(corpora, chosen))
+    if sample_weight is not None:
+        if len(columns) < 2:
+            raise ValueError("`sample_weight` needs labels or targets to weigh")
+        columns.append(checked_weights(sample_weight, columns[1], corpora))
 
     def pad(batch: Any) -> Any:
-        def dense(part: Any) -> Any:
-            if isinstance(part, Ragged):
-                return part.padded(UNLABELLED, width)
-            is_inputs = isinstance(part, dict) and isinstance(part.get("children"), Ragged)
-            return padded_inputs(part, width) if is_inputs else None
-
-        rows = [part for part in keras.tree.flatten(batch) if isinstance(part, Ragged)]
-        width = max(map(node_room, rows)) if shuffle else widest
-        return keras.tree.traverse(dense, batch)
+        inputs, *rest = batch if isinstance(batch, tuple) else [batch]
+        sides = list(inputs.values()) if isinstance(trees, Mapping) else [inputs]
+        width = max(node_room(side["tokens"]) for side in sides) if shuffle else widest
+        dense: Any = [padded_inputs(side, width, pieces is not None) for side in sides]
+        dense = dict(zip(inputs, dense, strict=True)) if isinstance(trees, Mapping) else dense[0]
+        blanks = UNLABELLED if node_targets is None else np.nan, 0
+        rest = [_padded(part, blank, width) for part, blank in zip(rest, blanks, strict=False)]
+        return (dense, *rest) if rest else dense
 
     widest = max(node_room(corpus.inputs["tokens"]) for corpus in keras.tree.flatten(corpora))
-    return as_dataset(columns, Order(size, batch_size, shuffle, seed), pad if padded else None)
+    order = Order(size, batch_size, shuffle, seed)
+    return as_dataset(tuple(columns) if columns[1:] else columns[0], order, pad if padded else None)
+
+
+def _padded(columns: Any, blank: float, width: int) -> Any:
+    return keras.tree.map_structure(
+        lambda part: part.padded(blank, width) if isinstance(part, Ragged) else part, columns
+    )
 
 
 def _paired_corpora(
@@ -115,7 +143,7 @@ def _paired_corpora(
     label_kinds: tuple[str, ...],
     class_ids: ClassIds,
     features: Mapping[str, Any],
-    vocabulary: Vocabulary | None,
+    encoding: Encoding,
 ) -> dict[str, Corpus]:
     if not trees:
         raise ValueError("there are no trees: the dict is empty")
@@ -127,7 +155,7 @@ def _paired_corpora(
     corpora = {}
     for key, side in trees.items():
         try:
-            corpora[key] = Corpus(side, label_kinds, class_ids, features.get(key, {}), vocabulary)
+            corpora[key] = Corpus(side, label_kinds, class_ids, features.get(key, {}), encoding)
         except ValueError as error:
             raise ValueError(f"in {key!r}, {error}") from None
     return corpora

@@ -1,7 +1,7 @@
 """The tensor format of a batch of trees."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -9,29 +9,36 @@ import numpy as np
 
 from keras_slstm._engine.sizes import rounded_up
 from keras_slstm.datasets.batches import as_tensors
+from keras_slstm.datasets.further_inputs import PIECES, Encoding, add_features
 from keras_slstm.datasets.ragged import Ragged
-from keras_slstm.text.vocabulary import Vocabulary
 from keras_slstm.trees import Tree
 
 
 def tree_tensors(
-    trees: Iterable[Tree], vocabulary: Iterable[str] | None = None, padded: bool = False
+    trees: Iterable[Tree],
+    vocabulary: Iterable[str] | None = None,
+    padded: bool = False,
+    features: Mapping[str, Any] | None = None,
+    relations: Iterable[str] | None = None,
+    pieces: Any = None,
 ) -> dict[str, Any]:
     """Turns trees into one batch of model input.
 
     Args:
         trees: A list of trees.
-        vocabulary, padded: As for `tree_dataset`.
+        vocabulary, padded, features, relations, pieces: As for `tree_dataset`.
 
     Returns:
         `"tokens"`, ragged strings `[batch, (nodes)]`, and `"children"`, ragged int32
         `[batch, (nodes), (k)]`, with each tree's nodes in its own order.
     """
-    inputs = ragged_inputs(list(checked_trees(trees)))
-    if vocabulary is not None:
-        tokens = inputs["tokens"]
-        inputs["tokens"] = tokens.with_values(Vocabulary.as_listed(vocabulary).ids(tokens.values))
-    return as_tensors(padded_inputs(inputs, node_room(inputs["tokens"])) if padded else inputs)
+    batch, encoding = list(checked_trees(trees)), Encoding(vocabulary, relations, pieces)
+    inputs = ragged_inputs(batch) | encoding.further_inputs(batch)
+    add_features(inputs, features or {})
+    if encoding.words is not None:
+        inputs["tokens"] = inputs["tokens"].with_values(encoding.words.ids(inputs["tokens"].values))
+    width = node_room(inputs["tokens"])
+    return as_tensors(padded_inputs(inputs, width, pieces is not None) if padded else inputs)
 
 
 def ragged_inputs(trees: Sequence[Tree]) -> dict[str, Ragged]:
@@ -45,10 +52,12 @@ def node_room(per_node: Ragged) -> int:
     return rounded_up(per_node.longest(), 2, smallest=8)
 
 
-def padded_inputs(inputs: dict[str, Ragged], width: int) -> dict[str, np.ndarray]:
+def padded_inputs(inputs: dict[str, Ragged], width: int, has_pieces: bool) -> dict[str, np.ndarray]:
     def dense(name: str, rows: Ragged) -> np.ndarray:
         if name == "children":
             return rows.padded(-1, width, rounded_up(rows.values.longest(), 1, smallest=2))
+        if name == PIECES and has_pieces:
+            return rows.padded(0, node_room(rows))
         return rows.padded("" if rows.values.dtype.kind in "OSU" else 0, width)
 
     return {name: dense(name, rows) for name, rows in inputs.items()}

@@ -4,9 +4,10 @@ from typing import Any
 
 import keras
 from keras import ops
+from keras.tree import flatten, is_nested, map_shape_structure, map_structure, pack_sequence_as
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.rows import as_rows
+from keras_slstm._engine.rows import as_rows, indices, row_lengths, take
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Shape, Tensor
 from keras_slstm.layers._building import freeze_with, may_be_ragged
@@ -19,10 +20,11 @@ class NodeWise(keras.layers.Wrapper):
     """Applies a Keras layer to each node of a ragged or padded batch.
 
     `layer` sees one `[nodes, ...]` tensor, with its mask, so layers that refuse ragged input work
-    too.
+    too. Given a list or a dict of inputs for the same nodes, it sees the same list or dict.
 
     Example:
         >>> logits = NodeWise(keras.layers.Dense(5))(node_outputs)
+        >>> joined = NodeWise(keras.layers.Concatenate())([word_vectors, numbers])
     """
 
     def __init__(self, layer: keras.Layer, **kwargs: Any):
@@ -31,36 +33,67 @@ class NodeWise(keras.layers.Wrapper):
         self.supports_masking = True
         self.supports_jit = not may_be_ragged()
 
-    def build(self, input_shape: Shape) -> None:
-        super().build((None, *input_shape[2:]))
-        self.supports_jit |= not may_be_ragged(input_shape)
+    def build(self, input_shape: Any) -> None:
+        super().build(map_shape_structure(lambda shape: (None, *shape[2:]), input_shape))
+        self.supports_jit |= not may_be_ragged(_first_shape(input_shape))
 
-    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+    def call(self, inputs: Any, mask: Any = None) -> Tensor:
+        first, *others = flatten(inputs)
+        masks = [None] * (1 + len(others)) if mask is None else flatten(mask)
+
         def batched(rows: Tensor) -> Tensor:
-            if backend.is_ragged(inputs):
-                return inputs.with_values(rows)
-            return ops.reshape(rows, (*ops.shape(inputs)[:2], *ops.shape(rows)[1:]))
+            if backend.is_ragged(first):
+                return first.with_values(rows)
+            return ops.reshape(rows, (*ops.shape(first)[:2], *ops.shape(rows)[1:]))
 
-        rows = _as_rows(inputs)
-        of_nodes = mask is not None and len(mask.shape) == 2
-        # A mask of nodes keeps padding out of statistics, such as batch normalization's.
-        if mask is not None and (self.layer.supports_masking or not of_nodes):
-            backend.set_mask(rows, _widened(_as_rows(mask), rows))
-        outputs = rearranged(call_on_rows(self, self.layer, rows), batched, with_mask=True)
-        if of_nodes and (len(inputs.shape) > 3 or backend.mask_of(outputs) is None):
-            backend.set_mask(outputs, mask)
+        rows = [_as_rows(first), *(_rows_like(first, values) for values in others)]
+        for own, own_mask in zip(rows, masks, strict=True):
+            # A mask of nodes keeps padding out of statistics, such as batch normalization's.
+            if own_mask is not None and (self.layer.supports_masking or len(own_mask.shape) != 2):
+                backend.set_mask(own, _widened(_as_rows(own_mask), own))
+        if is_nested(inputs):
+            outputs = self.layer(pack_sequence_as(inputs, rows))
+        else:
+            outputs = call_on_rows(self, self.layer, rows[0])
+        outputs = rearranged(outputs, batched, with_mask=True)
+        of_nodes = [mask for mask in masks if mask is not None and len(mask.shape) == 2]
+        if of_nodes and (len(first.shape) > 3 or backend.mask_of(outputs) is None):
+            backend.set_mask(outputs, of_nodes[0])
         return outputs
 
     def compute_mask(self, *_: Any) -> None:
         """Only the wrapped layer knows what becomes of a mask, so `call` attaches it."""
         return None
 
-    def compute_output_spec(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        rows = self.layer(keras.KerasTensor((None, *inputs.shape[2:]), inputs.dtype))
-        return keras.KerasTensor((*inputs.shape[:2], *rows.shape[1:]), rows.dtype)
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> Tensor:
+        rows = self.layer(
+            map_structure(lambda x: keras.KerasTensor((None, *x.shape[2:]), x.dtype), inputs)
+        )
+        return keras.KerasTensor((*flatten(inputs)[0].shape[:2], *rows.shape[1:]), rows.dtype)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:2], *self.layer.compute_output_shape((None, *input_shape[2:]))[1:])
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        of_rows = map_shape_structure(lambda shape: (None, *shape[2:]), input_shape)
+        return (*_first_shape(input_shape)[:2], *self.layer.compute_output_shape(of_rows)[1:])
+
+
+def _first_shape(shapes: Any) -> Shape:
+    found: list[Shape] = []
+    map_shape_structure(found.append, shapes)
+    return found[0]
+
+
+def _rows_like(first: Tensor, values: Tensor) -> Tensor:
+    """The rows of a further input, once it is seen to have the same nodes."""
+    if backend.is_ragged(first) != backend.is_ragged(values):
+        raise ValueError("The inputs of NodeWise must be all ragged or all padded.")
+    rows, counts, given = _as_rows(values), row_lengths(first), row_lengths(values)
+    places = backend.checked(
+        indices(ops.shape(rows)[0]),
+        ops.not_equal(counts, given),
+        "In tree {}, one input of NodeWise has {} nodes and another has {}.",
+        lambda tree: [tree, counts[tree], given[tree]],
+    )
+    return take(rows, places) if backend.is_ragged(values) else rows
 
 
 def _as_rows(values: Tensor) -> Tensor:

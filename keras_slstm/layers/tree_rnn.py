@@ -13,7 +13,7 @@ from keras_slstm._engine.downward import run_downward
 from keras_slstm._engine.features import Features
 from keras_slstm._engine.forest import Forest, read_forest
 from keras_slstm._engine.precision import in_precision
-from keras_slstm._engine.trial import build_cell, is_pure, with_rows_apart
+from keras_slstm._engine.trial import build_cell, ignores_edges, is_pure, with_rows_apart
 from keras_slstm._engine.upward import run_upward
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Shape, Tensor
@@ -43,6 +43,9 @@ class TreeRNN(TreeLayer):
             empty slot: `[batch, (nodes), (k)]` ragged, or `[batch, max_nodes, k]`.
         num_nodes: For padded input, the `[batch]` sizes of the trees. Without it, trailing rows
             with neither parent nor child are padding.
+        edge_features: `[batch, nodes, edge_dim]`, laid out as `features`: for each node, a row that
+            describes the edge to its parent. The upward cell must read them. They may also be
+            given third, in the place of `num_nodes`.
 
     Returns:
         `[batch, units]`. With `return_nodes`, a row for each node: ragged for ragged features,
@@ -70,10 +73,24 @@ class TreeRNN(TreeLayer):
         self.down_cell = None if direction == "up" else _downward_cell(cell)
         freeze_with(self, self.cell, self.down_cell)
 
-    def build(self, features_shape: Shape) -> None:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 3 and len(getattr(args[2], "shape", ())) == 3:
+            return super().__call__(*args[:2], edge_features=args[2], **kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def build(self, features_shape: Shape, edge_features_shape: Shape | None = None) -> None:
         require_known_width("features", features_shape)
-        self._input_dim = features_shape[-1]
-        build_cell(self.cell, self._input_dim)
+        self._input_dim, cell = features_shape[-1], self.cell
+        if edge_features_shape is not None:
+            require_known_width("edge_features", edge_features_shape)
+            if not cell.built:
+                cell.edge_dim = edge_features_shape[-1] or 0
+        build_cell(cell, self._input_dim)
+        if cell.edge_dim and ignores_edges(cell, self._input_dim):
+            raise ValueError(
+                f"{type(cell).__name__} would ignore `edge_features`. Use ChildSumTreeLSTMCell, or "
+                "a cell that reads `children.edge_features`, or join them to the nodes' features."
+            )
         if self.down_cell is not None and not self.down_cell.built:
             self.down_cell.build((None, self.cell.units))
 
@@ -83,6 +100,7 @@ class TreeRNN(TreeLayer):
         children: Tensor,
         num_nodes: Tensor | None = None,
         training: bool = False,
+        edge_features: Tensor | None = None,
     ) -> Any:
         require_known_width("features", features.shape)
         if len(features.shape) != 3 or features.shape[2] != self._input_dim:
@@ -90,15 +108,15 @@ class TreeRNN(TreeLayer):
                 f"`features` must have the shape [batch, nodes, {self._input_dim}]. "
                 f"Received: {features.shape}"
             )
+        require_edges_for(self.cell, edge_features)
         if backend.has_dummy_data():
             shapes = self.compute_output_shape(tuple(features.shape))
             zeros = partial(ops.zeros, dtype=self.compute_dtype)
             return tuple(map(zeros, shapes)) if self.return_state else zeros(shapes)
         require_fixed_sizes(features)
         forest = read_forest(children, num_nodes)
-        return self._over(
-            Features.in_table(*forest.nodes.flat(features)), forest, features, training
-        )
+        rows = Features.in_table(*forest.nodes.flat(features)).with_edges(edge_features, forest)
+        return self._over(rows, forest, features, training)
 
     @backend.as_written
     def _over(self, features: Features, forest: Forest, like: Tensor, training: bool) -> Any:
@@ -124,7 +142,9 @@ class TreeRNN(TreeLayer):
         cell, loop = self.cell, Loop.PLAIN
         features = replace(features, places=with_rows_apart(cell, features.places, self._input_dim))
         if cell.supports_jit:
-            loop = backend.loop_for(features.sample, self, training)
+            loop = backend.loop_for(
+                [x.sample for x in (features, features.edges) if x], self, training
+            )
         up = run_upward(cell, features, forest, self.return_nodes, training, loop)
         states = up.root_states if self.return_state else []
         if not self.return_nodes:
@@ -186,6 +206,13 @@ class TreeLSTM(TreeRNN):
 
 
 _LAYER_ARGUMENTS = ("name", "trainable", "activity_regularizer")
+
+
+def require_edges_for(cell: TreeCell, edge_features: Tensor | None) -> None:
+    shape = None if edge_features is None else tuple(edge_features.shape)
+    if (shape[2:] if shape else (0,)) != (cell.edge_dim,):
+        needed = f"of shape [batch, nodes, {cell.edge_dim}]" if cell.edge_dim else "to be None"
+        raise ValueError(f"This layer was built for `edge_features` {needed}. Received: {shape}")
 
 
 def _require_direction(direction: str, return_nodes: bool) -> None:

@@ -7,6 +7,7 @@ from keras_slstm.models.sequence_classifier import SequenceClassifier
 from keras_slstm.models.token_objectives import NatsPerToken, SmoothedCrossentropy
 from keras_slstm.models.tree_classifier import TreeClassifier
 from keras_slstm.models.tree_encoder import TreeEncoder
+from keras_slstm.models.tree_parser import TreeParser
 
 __all__ = [
     "FeedForwardLanguageModel",
@@ -17,4 +18,5 @@ __all__ = [
     "SmoothedCrossentropy",
     "TreeClassifier",
     "TreeEncoder",
+    "TreeParser",
 ]

@@ -2,10 +2,17 @@
 
 from typing import Any, TypeVar
 
-from keras_slstm.cells import BasicLSTMCell, SequenceCell
+import keras
+
+from keras_slstm.cells import BasicLSTMCell, ElmanCell, FullGRUCell, SequenceCell
 from keras_slstm.cells.base import Cell
 
 _Cell = TypeVar("_Cell", bound=Cell)
+_SAME_EQUATIONS: dict[type, type[SequenceCell]] = {
+    keras.layers.LSTMCell: BasicLSTMCell,
+    keras.layers.GRUCell: FullGRUCell,
+    keras.layers.SimpleRNNCell: ElmanCell,
+}
 
 
 def clone_cell(template: _Cell, index: int, **changes: Any) -> _Cell:
@@ -19,8 +26,11 @@ def sequence_template(cell: Any, default_units: int, dtype: Any) -> SequenceCell
     """The checked `cell`, or an LSTM, in the precision `dtype` if one is given."""
     if cell is None:
         return BasicLSTMCell(default_units, dtype=dtype)
+    if type(cell) in _SAME_EQUATIONS:
+        cell = _SAME_EQUATIONS[type(cell)].from_config(cell.get_config())
     if not isinstance(cell, SequenceCell):
         raise TypeError(
-            f"`cell` must be a SequenceCell, such as BasicLSTMCell(64). Received: {cell!r}"
+            "`cell` must be a SequenceCell, such as BasicLSTMCell(64), or Keras's LSTMCell, "
+            f"GRUCell or SimpleRNNCell. Received: {cell!r}"
         )
     return cell if dtype is None else clone_cell(cell, 0, dtype=dtype)

@@ -15,8 +15,10 @@ from keras_slstm.layers._dense import call_on_rows
 from keras_slstm.models._attention import attend, usual_product
 from keras_slstm.models._network import Network, with_a_column
 from keras_slstm.models._output_tokens import OutputTokens, ScaledEmbedding
+from keras_slstm.models._pretrained_embedding import add_vectors
 from keras_slstm.models._recurrent import Encoder, built_dense, built_rnn, run_rnn, step_rnn
-from keras_slstm.text.vocabulary import EMPTY_ID, START_ID, Vocabulary
+from keras_slstm.text.reading import Reader
+from keras_slstm.text.vocabulary import EMPTY_ID, START_ID
 
 
 class Memory(NamedTuple):
@@ -64,6 +66,7 @@ class EncoderDecoder(Network):
         self.readout = dense(width, words.feature_dim, "readout", activation="tanh")
         source_words.build((None, None))
         words.build((None, None))
+        add_vectors(source_words, options, options.split[0])
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         target = inputs["target"]
@@ -76,8 +79,8 @@ class EncoderDecoder(Network):
         rows = take(as_rows(outputs), backend.true_places(as_rows(real), None))
         return target.from_row_lengths(self._logits(rows, training), lengths, validate=False)
 
-    def vocabularies(self) -> list[Vocabulary]:
-        return [self.source_words.ids, self.words.ids]
+    def readers(self) -> list[Reader]:
+        return list(map(Reader, (self.source_words.read, self.words.ids), self._options.split))
 
     def compute_output_spec(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         shape = (inputs["target"].shape[0], None, self.words.size)

@@ -10,6 +10,8 @@ from keras_slstm._typing import Config
 from keras_slstm.models._parts import apply_changes, changes_to
 from keras_slstm.pretrained import WordVectors
 
+_OBJECTS = ("cell", "parser", "split")
+
 
 def arguments(local_variables: Config) -> SimpleNamespace:
     """A constructor's arguments, from the `locals()` at the end of its checks.
@@ -35,15 +37,15 @@ class FromOptions:
 
     def get_config(self) -> Config:
         config = {**vars(self._options), "name": self.name, "trainable": self.trainable}
-        if "cell" in config:
-            config["cell"] = keras.saving.serialize_keras_object(config["cell"])
+        for name in config.keys() & _OBJECTS:
+            config[name] = keras.saving.serialize_keras_object(config[name])
         return config | changes_to(self)
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
         options: Any = dict(config)
         changes = options.pop("parts", {})
-        for name in options.keys() & {"cell", "vocabulary", "vectors"}:
+        for name in options.keys() & {*_OBJECTS, "vocabulary", "vectors"}:
             if isinstance(options[name], dict):
                 options[name] = keras.saving.deserialize_keras_object(options[name])
         if options.get("vectors"):

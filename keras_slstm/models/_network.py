@@ -8,9 +8,9 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
-from keras_slstm.models._from_options import FromOptions
+from keras_slstm.models._from_options import FromOptions, without_values
 from keras_slstm.models._parts import build_weightless_parts
-from keras_slstm.text.vocabulary import Vocabulary
+from keras_slstm.text.reading import Reader
 
 NETWORK = "network"
 
@@ -23,6 +23,8 @@ class Network(FromOptions, keras.Layer):
         super().__init__(dtype=policy, name=name)
         self._options = SimpleNamespace(**{**options, "dtype": self.dtype_policy.name})
         self.make_parts(self._options)
+        if "vectors" in options:
+            self._options.vectors = without_values(options["vectors"])
         build_weightless_parts(self)
         self.trainable, self.built = trainable, True
 
@@ -30,7 +32,7 @@ class Network(FromOptions, keras.Layer):
         """Makes and builds the sub-layers. Their order is that of an optimizer's saved state."""
         raise NotImplementedError
 
-    def vocabularies(self) -> list[Vocabulary]:
+    def readers(self) -> list[Reader]:
         """That of each input."""
         raise NotImplementedError
 
@@ -40,4 +42,5 @@ def with_a_column(ids: Tensor) -> Tensor:
     dense = ids.to_tensor() if backend.is_ragged(ids) else ids
     if dense.shape[1]:
         return dense
-    return ops.pad(dense, [[0, 0], [0, ops.maximum(1 - ops.shape(dense)[1], 0)]])
+    missing = ops.maximum(1 - ops.shape(dense)[1], 0)
+    return ops.pad(dense, [[0, 0], [0, missing], *[[0, 0]] * (len(dense.shape) - 2)])

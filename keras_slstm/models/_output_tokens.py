@@ -15,8 +15,9 @@ from keras_slstm.text.vocabulary import END_ID, END_TOKEN, START_TOKEN
 class ScaledEmbedding(TokenEmbedding):
     """Vectors of about unit size from small weights, which an output layer can then share."""
 
-    def embed(self, ids: Tensor, training: bool = False) -> Tensor:
-        return super().embed(ids, training) * self.dim**0.5
+    def __init__(self, *args: Any, **kwargs: Any):
+        super().__init__(*args, **kwargs)
+        self.scale = self.dim**0.5
 
 
 class OutputTokens(ScaledEmbedding):

@@ -16,9 +16,9 @@ from keras_slstm.datasets.labels import UNLABELLED
 from keras_slstm.datasets.packing import Packing
 from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.models._plain_data import Field
-from keras_slstm.text.splitting import Split, split_texts
+from keras_slstm.text.reading import Reader
 from keras_slstm.text.tree_words import TreeWords
-from keras_slstm.text.vocabulary import EMPTY_ID, Vocabulary
+from keras_slstm.text.vocabulary import EMPTY_ID
 
 
 class Prepared(NamedTuple):
@@ -41,17 +41,16 @@ def width_for(length: int) -> int:
     return rounded_up(length, 2, smallest=8) if backend.has_static_shapes else max(length, 1)
 
 
-def ids_of_texts(texts: Any, split: Split, vocabulary: Vocabulary) -> Ragged:
-    tokens = split_texts(texts, split)
-    ids = vocabulary.ids(token for row in tokens for token in row)
-    return Ragged.from_lengths(ids, [len(row) for row in tokens])
+def ids_of_texts(texts: Any, reader: Reader) -> Ragged:
+    tokens = Ragged.from_lists(reader.tokens(texts), object)
+    return tokens.with_values(reader.ids(tokens.values))
 
 
 class TextPreprocessor:
     """Pads the ids of whole texts or of tokens.
 
     Args:
-        vocabularies: That of each input, by its name.
+        readers: That of each input, by its name.
         scored: The input that has an output for each token, if any.
         extra: How many more outputs than tokens a row has.
         rounds: Whether lengths vary enough to be rounded up.
@@ -59,23 +58,22 @@ class TextPreprocessor:
 
     def __init__(
         self,
-        vocabularies: dict[str, Vocabulary],
-        split: Split,
+        readers: dict[str, Reader],
         scored: str | None = None,
         extra: int = 0,
         rounds: bool = True,
     ):
-        self.vocabularies, self._split = vocabularies, split
+        self.readers = readers
         self._scored, self._extra, self._rounds = scored, extra, rounds
 
     def is_prepared(self, x: Any) -> bool:
         return all(ops.is_tensor(part) for part in keras.tree.flatten(x))
 
     def __call__(self, x: Any, y: Any = None, weights: Any = None, shares: int = 1) -> Prepared:
-        is_named = len(self.vocabularies) > 1
-        if is_named and not (isinstance(x, dict) and x.keys() >= self.vocabularies.keys()):
-            raise ValueError(f"The inputs must be a dict with the keys {[*self.vocabularies]}.")
-        ids = {name: self._ids(x[name] if is_named else x, name) for name in self.vocabularies}
+        is_named = len(self.readers) > 1
+        if is_named and not (isinstance(x, dict) and x.keys() >= self.readers.keys()):
+            raise ValueError(f"The inputs must be a dict with the keys {[*self.readers]}.")
+        ids = {name: self._ids(x[name] if is_named else x, name) for name in self.readers}
         size, longest = len(next(iter(ids.values()))), max(part.shape[1] for part in ids.values())
         rows, width = (
             divided_up(size, shares) * shares,
@@ -104,15 +102,14 @@ class TextPreprocessor:
         )
 
     def _ids(self, values: Any, name: str) -> np.ndarray:
-        vocabulary = self.vocabularies[name]
+        reader = self.readers[name]
         if isinstance(values, Ragged):
             values = values.padded("")
         if values.dtype.kind == "i":
-            vocabulary.words(values)
-            return values
+            values = reader.vocabulary.words(values)
         if values.ndim == 1:
-            return ids_of_texts(values, self._split, vocabulary).padded(EMPTY_ID)
-        return vocabulary.ids(values)
+            return ids_of_texts(values, reader).padded(EMPTY_ID)
+        return reader.ids(values)
 
 
 class TreePreprocessor:

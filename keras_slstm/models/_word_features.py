@@ -1,18 +1,17 @@
 """What a tree model can know of a word beyond its own trained vector."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._engine.rows import count_each, count_rows, take
 from keras_slstm._typing import Shape, Tensor
+from keras_slstm.models._pretrained_embedding import pretrained_embedding
 from keras_slstm.models.token_embedding import TokenEmbedding
-from keras_slstm.pretrained import WordVectors
-from keras_slstm.pretrained.penn import escaped
 from keras_slstm.text.tree_words import TreeWords
 from keras_slstm.text.vocabulary import ID_OUT_OF_RANGE
 
@@ -20,27 +19,19 @@ from keras_slstm.text.vocabulary import ID_OUT_OF_RANGE
 class WordReader(keras.Layer):
     """A vector for each of some words: the trained one, then any pretrained one beside it."""
 
-    def __init__(
-        self,
-        vocabulary: Iterable[str],
-        dim: int,
-        word_dropout: float,
-        subword_buckets: int,
-        vectors: WordVectors | None,
-        dtype: Any = None,
-    ):
-        super().__init__(dtype=dtype, name="words")
-        dtype = self.dtype_policy.name
-        self.trained = TokenEmbedding(vocabulary, dim, word_dropout, dtype=dtype, name="trained")
-        self.subwords = (
-            SubwordEmbedding(subword_buckets, dim, dtype=dtype) if subword_buckets else None
+    def __init__(self, options: SimpleNamespace):
+        super().__init__(dtype=options.dtype, name="words")
+        dtype, dim, buckets = self.dtype_policy.name, options.embedding_dim, options.subword_buckets
+        self.trained = TokenEmbedding(
+            options.vocabulary, dim, options.word_dropout, dtype=dtype, name="trained"
         )
-        self.pretrained = vectors and FrozenVectors(vectors, dtype=dtype, name="pretrained")
+        self.subwords = SubwordEmbedding(buckets, dim, dtype=dtype) if buckets else None
+        self.pretrained = pretrained_embedding(options, dtype=dtype, name="pretrained")
         self.trained.build((None,))
         if self.subwords is not None:
             self.subwords.build((None,))
         known = None if self.pretrained is None else self.pretrained.ids
-        self.words = TreeWords(self.trained.ids, known, subword_buckets)
+        self.words = TreeWords(self.trained.ids, known, buckets, options.respell)
         self.width = dim + (0 if self.pretrained is None else self.pretrained.dim)
         if backend.has_ragged:
             from keras_slstm.tensorflow.strings import TreeWordIds
@@ -76,46 +67,21 @@ class WordReader(keras.Layer):
         if self.subwords is not None:
             means = self.subwords(words["places"], words["groups"], words["owners"])
 
+        def rows_of(table: TokenEmbedding, ids: Tensor) -> Tensor:
+            # Keras's optimizers square a repeated row's gradients apart, so sharing would show.
+            trains = training and table.embeddings.trainable
+            return backend.once_for_each(ids, table.embed) if trains else table.embed(ids)
+
         def vectors_of(picked: list[Tensor]) -> Tensor:
             named = dict(zip(keys, picked, strict=True))
-            # Keras's optimizers square a repeated row's gradients apart, so sharing would show.
-            embed, ids = self.trained.embed, named["ids"]
-            x = backend.once_for_each(ids, embed) if training else embed(ids)
+            x = rows_of(self.trained, named["ids"])
             if self.subwords is not None:
                 x = x + take(means, named["places"])
             if self.pretrained is None:
                 return x
-            return ops.concatenate([x, self.pretrained.embed(named["pretrained"])], axis=1)
+            return ops.concatenate([x, rows_of(self.pretrained, named["pretrained"])], axis=1)
 
         return list(keys.values()), vectors_of
-
-
-class FrozenVectors(TokenEmbedding):
-    """Pretrained vectors that never train, so that seen and unseen words stay comparable.
-
-    A word is looked up as it is, also through a Penn escape, and then in lower case. One that is
-    still missing gets zeros.
-    """
-
-    def __init__(self, vectors: WordVectors, **kwargs: Any):
-        words, matrix = vectors
-        if np.ndim(matrix) != 2 or len(matrix) != len(words):
-            raise ValueError(
-                f"`vectors` needs a row for each of its {len(words)} words. "
-                f"Received the shape {np.shape(matrix)}."
-            )
-        rows: dict[str, int] = {}
-        for spell in (escaped, str):
-            for row, word in enumerate(words):
-                rows.setdefault(spell(word), row)
-        super().__init__(list(rows), matrix.shape[1], **kwargs)
-        table = np.zeros((self.first_word_id + len(self.vocabulary), self.dim), matrix.dtype)
-        table[self.first_word_id :] = matrix[[rows[word] for word in self.vocabulary]]
-        self.embeddings = self.add_weight(
-            table.shape, "zeros", name="embeddings", trainable=False, autocast=False
-        )
-        self.embeddings.assign(table)
-        self.built = True
 
 
 class SubwordEmbedding(keras.Layer):

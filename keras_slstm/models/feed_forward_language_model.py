@@ -16,7 +16,9 @@ from keras_slstm.models._batching import batched_dataset
 from keras_slstm.models._from_options import arguments
 from keras_slstm.models._recurrent import built_dense
 from keras_slstm.models.next_token_model import NextTokenModel, NextTokenNetwork
-from keras_slstm.text.splitting import Split, checked_vocabulary
+from keras_slstm.pretrained import WordVectors
+from keras_slstm.text.building import checked_vocabulary
+from keras_slstm.text.splitting import checked_split
 from keras_slstm.text.vocabulary import EMPTY_ID, START_ID
 
 
@@ -34,9 +36,11 @@ class FeedForwardLanguageModel(NextTokenModel):
         embedding_dim: The width of a token's vector.
         dropout: The rate on the hidden layer.
         word_dropout: The share of tokens read as unknown in training.
-        split: `"whitespace"` or `"character"`.
+        split: `"whitespace"`, `"character"`, `"words"` or a KerasHub tokenizer.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy.
+        vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
+        train_vectors: Whether `vectors` go on training.
     """
 
     def __init__(
@@ -47,13 +51,16 @@ class FeedForwardLanguageModel(NextTokenModel):
         embedding_dim: int = 32,
         dropout: float = 0.1,
         word_dropout: float = 0.01,
-        split: Split = "whitespace",
+        split: Any = "whitespace",
         clip_norm: float | None = 1.0,
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
+        vectors: WordVectors | None = None,
+        train_vectors: bool = False,
     ):
         require_whole(1, context=context, units=units, embedding_dim=embedding_dim)
+        split = checked_split(split)
         vocabulary = checked_vocabulary(vocabulary, split)
         super().__init__(_Network, arguments(locals()))
         self.context = context

@@ -21,7 +21,9 @@ from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._from_options import arguments
 from keras_slstm.models._recurrent import built_dense, built_rnn, run_rnn, step_rnn
 from keras_slstm.models.next_token_model import NextTokenModel, NextTokenNetwork
-from keras_slstm.text.splitting import Split, checked_vocabulary
+from keras_slstm.pretrained import WordVectors
+from keras_slstm.text.building import checked_vocabulary
+from keras_slstm.text.splitting import checked_split
 from keras_slstm.text.vocabulary import EMPTY_ID, START_ID
 
 
@@ -43,9 +45,11 @@ class LanguageModel(NextTokenModel):
         num_layers: The number of stacked layers.
         tie_embeddings: Whether the embeddings are also the output weights. If the cell has
             another width, a projection comes first.
-        split: `"whitespace"` or `"character"`.
+        split: `"whitespace"`, `"character"`, `"words"` or a KerasHub tokenizer.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
+        vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
+        train_vectors: Whether `vectors` go on training.
 
     Example:
         >>> model = LanguageModel(build_vocabulary(text, "character"), split="character")
@@ -63,13 +67,16 @@ class LanguageModel(NextTokenModel):
         word_dropout: float = 0.01,
         num_layers: int = 1,
         tie_embeddings: bool = False,
-        split: Split = "whitespace",
+        split: Any = "whitespace",
         clip_norm: float | None = 1.0,
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
+        vectors: WordVectors | None = None,
+        train_vectors: bool = False,
     ):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
+        split = checked_split(split)
         vocabulary = checked_vocabulary(vocabulary, split)
         cell = sequence_template(cell, 256, dtype)
         super().__init__(_Network, arguments(locals()))

@@ -17,10 +17,13 @@ from keras_slstm.models._network import Network
 from keras_slstm.models._output_tokens import OutputTokens
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import ids_of_texts
+from keras_slstm.models._pretrained_embedding import add_vectors
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.models.token_objectives import token_metrics
-from keras_slstm.text.splitting import SEPARATORS, text_list
-from keras_slstm.text.vocabulary import EMPTY_ID, END_ID, NEVER_WRITTEN, START_ID, Vocabulary
+from keras_slstm.text.pieces import Pieces
+from keras_slstm.text.reading import Reader
+from keras_slstm.text.splitting import separator, text_list
+from keras_slstm.text.vocabulary import EMPTY_ID, END_ID, NEVER_WRITTEN, START_ID
 
 _MAX_SEED = 2**31 - 1
 
@@ -37,10 +40,11 @@ class NextTokenNetwork(Network):
             word_dropout=options.word_dropout,
             dtype=self.dtype_policy,
         )
+        add_vectors(self.words, options, None)
         self.dropout = keras.layers.Dropout(options.dropout, dtype=self.dtype_policy)
 
-    def vocabularies(self) -> list[Vocabulary]:
-        return [self.words.ids]
+    def readers(self) -> list[Reader]:
+        return [Reader(self.words.ids, self._options.split)]
 
     def states_after(self, ids: Tensor) -> Any:
         """What the network remembers of `[batch, steps]` ids that are padded on the left."""
@@ -67,16 +71,21 @@ class NextTokenModel(TextModel):
         """The token of each logit: padding, unknown, start, end, and then the vocabulary."""
         return tuple(self._network.words.ids.by_id)
 
+    @property
+    def _reader(self) -> Reader:
+        return self.preprocessor.readers["tokens"]
+
     def _default_metrics(self) -> list[keras.Metric]:
         return token_metrics()
 
     def _ids_of(self, text: str) -> np.ndarray:
         if not isinstance(text, str):
             raise TypeError(f"`text` must be one string. Received: {type(text).__name__}")
-        ids = ids_of_texts(text_list([text]), self.split, self._network.words.ids).values
-        if not len(ids):
+        tokens = np.array(self._reader.tokens(text_list([text]))[0], object)
+        if not len(tokens):
             raise ValueError("`text` holds no tokens.")
-        return ids
+        self._reader.require_same_cut(tokens)
+        return self._reader.ids(tokens)
 
     @overload
     def generate(self, prompt: str = ..., *args: Any, **kwargs: Any) -> str: ...
@@ -115,17 +124,20 @@ class NextTokenModel(TextModel):
         def endings(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
             return self._run(self._drawn, ids, lengths, *settings, np.array(next(seeds), "int64"))
 
-        words = self._network.words.ids
-        drawn = self._in_batches(endings, ids_of_texts(prompts, self.split, words), batch_size)
-        texts = [
-            self._continued(start, SEPARATORS[self.split].join(words.by_id[ids]))
-            for start, ids in zip(prompts, drawn, strict=True)
-        ]
+        drawn = self._in_batches(endings, ids_of_texts(prompts, self._reader), batch_size)
+        texts = list(map(self._continued, prompts, drawn))
         return texts[0] if isinstance(prompt, str) else texts
 
-    def _continued(self, start: str, ending: str) -> str:
+    def _continued(self, start: str, ids: np.ndarray) -> str:
+        split = self._reader.split
+        if isinstance(split, Pieces):
+            # Only the tokenizer knows whether the first new piece begins a word.
+            before = split.split([start])[0]
+            whole = split.joined([*before, *self._reader.vocabulary.by_id[ids]])
+            return start + whole.removeprefix(split.joined(before))
+        ending = self._reader.text(ids)
         needs_separator = start and ending and not start[-1].isspace()
-        return start + (SEPARATORS[self.split] if needs_separator else "") + ending
+        return start + (separator(split) if needs_separator else "") + ending
 
     def generate_in_graph(
         self,
@@ -146,9 +158,9 @@ class NextTokenModel(TextModel):
 
         seed = random_seed() if seed is None else seed
         settings = max_length, temperature, top_k, top_p, seed
-        ids, lengths = tokens.of_texts(prompts, self.split)
+        ids, lengths = tokens.of_texts(prompts)
         drawn = self._drawn(ids, lengths, *settings)
-        return tokens.texts(drawn, None, self.split)
+        return tokens.texts(drawn, None)
 
     def _drawn(
         self,

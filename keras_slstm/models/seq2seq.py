@@ -22,7 +22,9 @@ from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.models.token_objectives import token_metrics
-from keras_slstm.text.splitting import SEPARATORS, Split, checked_vocabulary, split_texts, text_list
+from keras_slstm.pretrained import WordVectors
+from keras_slstm.text.building import checked_vocabulary
+from keras_slstm.text.splitting import checked_split, text_list
 from keras_slstm.text.vocabulary import END_ID, NEVER_WRITTEN, START_ID
 
 _SIDES = ("source", "target")
@@ -46,9 +48,13 @@ class Seq2Seq(TextModel):
         num_layers: The number of stacked layers in the encoder, and in the decoder.
         bidirectional: Whether the encoder also reads backwards.
         tie_embeddings: Whether the target embeddings are also the output weights.
-        split: `"whitespace"` or `"character"`, for both sides.
+        split: `"words"`, `"whitespace"`, `"character"` or a KerasHub tokenizer, for both sides, or
+            a pair of these for the source and the target.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
+        vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
+            They are for the source, whose vocabulary need not hold their words.
+        train_vectors: Whether `vectors` go on training.
 
     Example:
         >>> model = Seq2Seq(build_vocabulary(sources), build_vocabulary(targets))
@@ -69,15 +75,21 @@ class Seq2Seq(TextModel):
         num_layers: int = 1,
         bidirectional: bool = True,
         tie_embeddings: bool = True,
-        split: Split = "whitespace",
+        split: Any = ("words", "whitespace"),
         clip_norm: float | None = 1.0,
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
+        vectors: WordVectors | None = None,
+        train_vectors: bool = False,
     ):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
-        source_vocabulary = checked_vocabulary(source_vocabulary, split)
-        target_vocabulary = checked_vocabulary(target_vocabulary, split)
+        split = tuple(split) if isinstance(split, list | tuple) else (split, split)
+        if len(split) != len(_SIDES):
+            raise ValueError(f"`split` must be one way to cut, or two. Received: {split!r}")
+        split = tuple(map(checked_split, split))
+        source_vocabulary = checked_vocabulary(source_vocabulary, split[0])
+        target_vocabulary = checked_vocabulary(target_vocabulary, split[1])
         cell = sequence_template(cell, 256, dtype)
         options = arguments(locals())
 
@@ -106,13 +118,15 @@ class Seq2Seq(TextModel):
 
         If shuffled, a batch holds pairs of like length.
         """
+        readers = self.preprocessor.readers
         source, target = (
-            Ragged.from_lists(split_texts(text_list(texts, name), self.split), object)
-            for texts, name in ((sources, "sources"), (targets, "targets"))
+            Ragged.from_lists(readers[side].tokens(text_list(texts, f"{side}s")), object)
+            for side, texts in zip(_SIDES, (sources, targets), strict=True)
         )
         if len(source) != len(target):
             raise ValueError(f"There are {len(source)} sources and {len(target)} targets.")
-        ids = np.insert(self._network.words.ids.ids(target.values), target.row_splits[1:], END_ID)
+        readers["target"].require_same_cut(target.values)
+        ids = np.insert(readers["target"].ids(target.values), target.row_splits[1:], END_ID)
         labels = Ragged.from_lengths(ids, target.row_lengths() + 1)
 
         columns = {"source": source, "target": target}, labels
@@ -139,16 +153,16 @@ class Seq2Seq(TextModel):
         require_not_negative(length_penalty=length_penalty)
         if max_length is not None:
             require_whole(0, max_length=max_length)
-        source_words, words = self._network.vocabularies()
+        source, target = self.preprocessor.readers.values()
 
         def translations(ids: np.ndarray, lengths: np.ndarray) -> list[str]:
             room = int(self.usual_max_length(ids.shape[1]) if max_length is None else max_length)
             limit = np.int32(-1 if max_length is None else max_length)
             settings = int(beam_width), np.float32(length_penalty), limit, room
             found = zip(*self._run(self._searched, ids, lengths, *settings), strict=True)
-            return [SEPARATORS[self.split].join(words.by_id[row[:end]]) for row, end in found]
+            return [target.text(row[:end]) for row, end in found]
 
-        sources = ids_of_texts(text_list(texts), self.split, source_words)
+        sources = ids_of_texts(text_list(texts), source)
         return self._in_batches(translations, sources, batch_size)
 
     def translate_in_graph(
@@ -163,9 +177,9 @@ class Seq2Seq(TextModel):
         The options are those of `translate`, as numbers or scalar tensors, and are not checked.
         `max_length` may also hold a limit for each row, and −1 is the default limit.
         """
-        ids, lengths = self._in_graph("source").of_texts(texts, self.split)
+        ids, lengths = self._in_graph("source").of_texts(texts)
         found = self._searched(ids, lengths, beam_width, length_penalty, max_length)
-        return self._in_graph("target").texts(*found, self.split)
+        return self._in_graph("target").texts(*found)
 
     def _searched(
         self,
@@ -202,7 +216,8 @@ class Seq2Seq(TextModel):
         """Returns the tokens of both texts, and the top layer's `[target, source]` attention."""
         if not self.attention:
             raise ValueError("This model was made with attention=False.")
-        columns, rows = sides = split_texts(text_list([source, target]), self.split)
-        pairs = zip(self._network.vocabularies(), sides, strict=True)
-        _, weights = self._network.teacher_forced(*(ops.array(v.ids(x)[None]) for v, x in pairs))
+        sides = list(zip(self.preprocessor.readers.values(), (source, target), strict=True))
+        columns, rows = (reader.tokens(text_list([text]))[0] for reader, text in sides)
+        ids = (ids_of_texts(text_list([text]), reader).values[None] for reader, text in sides)
+        _, weights = self._network.teacher_forced(*map(ops.array, ids))
         return columns, rows, ops.convert_to_numpy(weights)[0, : len(rows), : len(columns)]

@@ -19,11 +19,15 @@ from keras_slstm.models._from_options import arguments
 from keras_slstm.models._network import Network, with_a_column
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import ids_of_texts
+from keras_slstm.models._pretrained_embedding import add_vectors
 from keras_slstm.models._recurrent import Encoder, built_dense
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.models.token_embedding import TokenEmbedding
-from keras_slstm.text.splitting import Split, checked_vocabulary, split_texts, text_list
-from keras_slstm.text.vocabulary import EMPTY_ID, Vocabulary
+from keras_slstm.pretrained import WordVectors
+from keras_slstm.text.building import checked_vocabulary
+from keras_slstm.text.reading import Reader
+from keras_slstm.text.splitting import checked_split, text_list
+from keras_slstm.text.vocabulary import EMPTY_ID
 
 
 @serializable
@@ -42,9 +46,13 @@ class SequenceClassifier(TextModel):
         pooling: `"last"` classifies each direction's last output, and `"max"` each unit's
             largest over the text.
         class_names: A name for each class.
-        split: `"whitespace"` or `"character"`.
+        split: `"words"` for text as people type it, `"whitespace"`, `"character"`, or a KerasHub
+            tokenizer.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
+        vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
+            Their words need not be in `vocabulary`.
+        train_vectors: Whether `vectors` go on training.
 
     Example:
         >>> model = SequenceClassifier(build_vocabulary(texts), num_classes=2)
@@ -65,16 +73,19 @@ class SequenceClassifier(TextModel):
         bidirectional: bool = False,
         pooling: Literal["last", "max"] = "last",
         class_names: Sequence[str] | None = None,
-        split: Split = "whitespace",
+        split: Any = "words",
         clip_norm: float | None = 1.0,
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
+        vectors: WordVectors | None = None,
+        train_vectors: bool = False,
     ):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
         if pooling not in ("last", "max"):
             raise ValueError(f'`pooling` must be "last" or "max". Received: {pooling!r}')
         class_names = checked_class_names(class_names, num_classes)
+        split = checked_split(split)
         vocabulary = checked_vocabulary(vocabulary, split)
         cell = sequence_template(cell, 150, dtype)
         options = arguments(locals())
@@ -99,7 +110,7 @@ class SequenceClassifier(TextModel):
         ids = class_ids(labels, self.num_classes, self.class_names)
         if len(ids) != len(strings):
             raise ValueError(f"There are {len(ids)} labels for {len(strings)} texts.")
-        lengths = np.fromiter(map(len, split_texts(strings, self.split)), int)
+        lengths = np.fromiter(map(len, self.preprocessor.readers["texts"].tokens(strings)), int)
         return batched_dataset((strings, ids), lengths, batch_size, shuffle, seed)
 
     def classify(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
@@ -108,7 +119,7 @@ class SequenceClassifier(TextModel):
 
     def probabilities(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
         """Returns `[texts, classes]` probabilities."""
-        ids = ids_of_texts(text_list(texts), self.split, self._network.embedding.ids)
+        ids = ids_of_texts(text_list(texts), self.preprocessor.readers["texts"])
         found = self._in_batches(lambda x, _: self._run(self._probabilities, x), ids, batch_size)
         return np.reshape(found, (-1, self.num_classes))
 
@@ -128,13 +139,14 @@ class _Network(Network):
             options.vocabulary, options.embedding_dim, options.word_dropout, dtype=self.dtype_policy
         )
         self.embedding.build((None, None))
+        add_vectors(self.embedding, options, options.split)
         self.encoder = Encoder(options, self.embedding.dim)
         self.classes = built_dense(
             self.encoder.width, self.num_classes, dtype=self.variable_dtype, name="classes"
         )
 
-    def vocabularies(self) -> list[Vocabulary]:
-        return [self.embedding.ids]
+    def readers(self) -> list[Reader]:
+        return [Reader(self.embedding.read, self._options.split)]
 
     def call(self, ids: Tensor, training: bool = False) -> Tensor:
         ids = with_a_column(ids)

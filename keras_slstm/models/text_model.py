@@ -17,7 +17,7 @@ from keras_slstm.models._built_in import BuiltInModel
 from keras_slstm.models._network import NETWORK, Network
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import TextPreprocessor, width_for
-from keras_slstm.text.splitting import Split
+from keras_slstm.text.pieces import Pieces
 from keras_slstm.text.vocabulary import EMPTY_ID
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
 
@@ -26,9 +26,11 @@ class TextModel(BuiltInModel):
     """A preprocessor and a network on its ids, with a default loss and gradient clipping.
 
     Args:
-        options: The subclass's arguments, with `split` and `clip_norm` among them.
+        options: The subclass's arguments, with `clip_norm` among them.
         padding: Arguments of `TextPreprocessor`.
     """
+
+    preprocessor: TextPreprocessor
 
     def __init__(
         self, fields: list[Field], kind: type[Network], options: SimpleNamespace, **padding: Any
@@ -38,33 +40,37 @@ class TextModel(BuiltInModel):
                 f"`clip_norm` must be positive or None. Received: {options.clip_norm!r}"
             )
         network = kind(**{**vars(options), "name": NETWORK})
-        options.dtype = network.dtype_policy.name
+        vars(options).update(vars(network._options))
         names = [field.name for field in fields]
-        vocabularies = dict(zip(names, network.vocabularies(), strict=True))
+        readers = dict(zip(names, network.readers(), strict=True))
         if backend.has_ragged:
-            from keras_slstm.tensorflow.strings import TokenIds
+            from keras_slstm.tensorflow.strings import in_the_graph
 
             inputs = [field.declared() for field in fields]
             ids = [
-                TokenIds(
-                    vocabularies[field.name].tokens,
-                    None if field.shape else options.split,
-                    name=f"{field.name}_ids",
-                )(strings)
+                in_the_graph(readers[field.name], not field.shape, f"{field.name}_ids")(strings)
                 for field, strings in zip(fields, inputs, strict=True)
             ]
         else:
-            inputs = ids = [Field(name, "int32", (None,)).declared() for name in names]
+            inputs = ids = [
+                Field(name, "int32", (None, *readers[name].shape)).declared() for name in names
+            ]
 
         def nested(parts: list) -> Any:
             return dict(zip(names, parts, strict=True)) if len(parts) > 1 else parts[0]
 
-        preprocessor = TextPreprocessor(vocabularies, options.split, **padding)
+        preprocessor = TextPreprocessor(readers, **padding)
         super().__init__(
             nested(inputs), network(nested(ids)), options, nested(fields), preprocessor
         )
-        self.split: Split = options.split
         self.clip_norm = options.clip_norm
+
+    @property
+    def split(self) -> Any:
+        """How the model cuts text, as its argument of that name says."""
+        splits = [reader.split for reader in self.preprocessor.readers.values()]
+        given = [split.tokenizer if isinstance(split, Pieces) else split for split in splits]
+        return given[0] if given[0] == given[-1] else tuple(given)
 
     @property
     def _network(self) -> Any:
@@ -88,10 +94,8 @@ class TextModel(BuiltInModel):
 
     def count_tokens(self, texts: Tensor) -> Tensor:
         """In the graph: the int32 number of tokens in each of `string[batch]` texts."""
-        backend.require_tensorflow("A tensor of strings")
-        from keras_slstm.tensorflow.strings import split_texts
-
-        return ops.cast(split_texts(texts, self.split).row_lengths(), "int32")
+        first, *_ = self.preprocessor.readers
+        return ops.cast(self._in_graph(first).tokens(texts).row_lengths(), "int32")
 
     def _in_graph(self, name: str) -> Any:
         """The `TokenIds` of an input."""

@@ -25,6 +25,8 @@ class TokenEmbedding(keras.Layer):
 
     #: Lower ids are markers, which word dropout leaves alone.
     first_word_id = UNKNOWN_ID + 1
+    #: The factor on the weights.
+    scale = 1.0
 
     def __init__(
         self, vocabulary: Iterable[str], dim: int, word_dropout: float = 0.0, **kwargs: Any
@@ -35,6 +37,13 @@ class TokenEmbedding(keras.Layer):
         self.ids = Vocabulary(vocabulary)
         self.dim, self.word_dropout = dim, word_dropout
         self.seed_generator = keras.random.SeedGenerator()
+        #: Set by `add_vectors`.
+        self.added: Any = None
+
+    @property
+    def read(self) -> Vocabulary:
+        """The tokens whose ids `embed` takes: its own, and then any that are only pretrained."""
+        return self.ids if self.added is None else self.added.ids
 
     @property
     def vocabulary(self) -> tuple[str, ...]:
@@ -57,9 +66,11 @@ class TokenEmbedding(keras.Layer):
 
     def embed(self, ids: Tensor, training: bool = False) -> Tensor:
         """The vector of each id."""
-        ids = self.dropped(ids, training)
+        own = self.dropped(ids if self.added is None else self.added.own_ids(ids), training)
         # Casting the rows, not the table, keeps the gradient sparse under mixed precision.
-        return ops.cast(backend.look_up(self.embeddings, ids), self.compute_dtype)
+        x = ops.cast(backend.look_up(self.embeddings, own), self.compute_dtype)
+        x = x if self.scale == 1 else x * self.scale
+        return x if self.added is None else x + self.added(ids)
 
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)

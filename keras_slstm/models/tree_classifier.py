@@ -1,7 +1,7 @@
 """A classifier of whole trees and of their nodes."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, overload
 
 import keras
 import numpy as np
@@ -11,10 +11,10 @@ from keras_slstm._arguments import checked_class_names, require_whole
 from keras_slstm._backend import backend
 from keras_slstm._engine.forest import read_forest
 from keras_slstm._engine.nodes import is_packed
-from keras_slstm._engine.rows import take
+from keras_slstm._engine.rows import as_rows, take
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
-from keras_slstm.datasets.corpus import node_features
+from keras_slstm.datasets.further_inputs import add_features
 from keras_slstm.datasets.labels import UNLABELLED
 from keras_slstm.datasets.ragged import rows_of
 from keras_slstm.datasets.tensors import checked_trees, ragged_inputs
@@ -25,10 +25,12 @@ from keras_slstm.models._from_options import arguments
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import TreePreprocessor, for_outputs
 from keras_slstm.models.tree_encoder import TreeEncoder
+from keras_slstm.models.tree_parser import TreeParser
 from keras_slstm.pretrained import WordVectors
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
 from keras_slstm.tree_cells import TreeCell
 from keras_slstm.trees import Tree
+from keras_slstm.trees.prediction import Prediction
 
 _OUTPUTS = ("nodes", "root")
 
@@ -46,8 +48,11 @@ class TreeClassifier(BuiltInModel):
         class_names: A name for each class.
         feature_dim: The width of a further input, `"features"`, with a vector for each node.
         dtype: The dtype policy of every layer, the cell too. The logits keep full precision.
+        parser: A trained `TreeParser`, for typed text. The model keeps a frozen copy, and tries a
+            word that it does not know in its Penn spelling and in lower case.
         cell, embedding_dim, dropout, word_dropout, num_layers, bidirectional, vectors,
-            subword_buckets: As for `TreeEncoder`, which the model holds as `tree_encoder`.
+            train_vectors, subword_buckets: As for `TreeEncoder`, which the model holds as
+            `tree_encoder`.
 
     Example:
         >>> model = TreeClassifier(words, num_classes=5)
@@ -72,12 +77,15 @@ class TreeClassifier(BuiltInModel):
         name: str | None = None,
         trainable: bool = True,
         dtype: Any = None,
+        parser: TreeParser | None = None,
+        train_vectors: bool = False,
     ):
         class_names = checked_class_names(class_names, num_classes)
+        parser = None if parser is None else _frozen_copy(parser, cell, feature_dim)
         options = arguments(locals())
-        own = ("num_classes", "class_names", "name", "trainable")
+        own = ("num_classes", "class_names", "parser", "name", "trainable")
         shared = {key: value for key, value in vars(options).items() if key not in own}
-        encoder = TreeEncoder(**shared, name="tree_encoder")
+        encoder = TreeEncoder(**shared, respell=parser is not None, name="tree_encoder")
         vars(options).update({key: getattr(encoder._options, key) for key in shared})
 
         fields = {
@@ -102,7 +110,24 @@ class TreeClassifier(BuiltInModel):
             # By this Keras decides whether to scale the loss.
             self.dtype_policy = options.dtype
         self.vocabulary, self.num_classes = encoder.vocabulary, num_classes
-        self.class_names = class_names
+        self.class_names, self.parser = class_names, parser
+
+    @property
+    def trainable(self) -> bool:
+        return super().trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        keras.Layer.trainable.fset(self, value)
+        if getattr(self, "parser", None) is not None:
+            self._parser().trainable = False
+
+    def with_parser(self, parser: TreeParser) -> Self:
+        """Returns a copy of this model, not yet compiled, that holds `parser`."""
+        model = type(self).from_config({**self.get_config(), "parser": parser})
+        for own, other in zip(self.layers, model.layers, strict=True):
+            other.set_weights(own.get_weights())
+        return model
 
     @property
     def layers(self) -> list[keras.Layer]:
@@ -154,24 +179,75 @@ class TreeClassifier(BuiltInModel):
 
         A model with a `feature_dim` also needs `features`: a `[nodes, dim]` array for each tree.
         """
-        if isinstance(trees, Tree | str):
-            raise TypeError("`classify` takes a list of trees. For one, pass `[tree]`.")
-        require_whole(1, batch_size=batch_size)
-        parsed = [Tree.from_brackets(tree) if isinstance(tree, str) else tree for tree in trees]
-        inputs = ragged_inputs(list(checked_trees(parsed)))
-        if features is not None and parsed:
-            rows = node_features("features", features, inputs["tokens"].row_lengths())
-            inputs["features"] = inputs["tokens"].with_values(rows)
-        classes = np.zeros(len(parsed), "int64")
-        for start in range(0, len(parsed), batch_size):
-            rows = np.arange(start, min(start + batch_size, len(parsed)))
-            batch = inputs if len(rows) == len(parsed) else rows_of(inputs, rows)
-            classes[rows] = self._run(self._root_classes, self.preprocessor(batch).x)
-        return classes
+        return self.probabilities(trees, batch_size, features).argmax(axis=1)
 
-    def _root_classes(self, inputs: Config) -> Tensor:
+    def probabilities(
+        self, trees: Iterable[Tree | str], batch_size: int = 256, features: Any = None
+    ) -> np.ndarray:
+        """Returns `[trees, classes]` probabilities, for the arguments of `classify`."""
+        if isinstance(trees, Tree | str):
+            raise TypeError("Expected a list of trees. For one, pass `[tree]`.")
+        parsed = [_from_brackets(tree) if isinstance(tree, str) else tree for tree in trees]
+        found = [rows for rows, _ in self._in_batches(self._of_roots, parsed, batch_size, features)]
+        return np.concatenate([np.zeros((0, self.num_classes), "float32"), *found])
+
+    def classify_texts(self, texts: Iterable[str], batch_size: int = 256) -> np.ndarray:
+        """Returns the class id of each text, as people type it. The model needs a `parser`."""
+        return self.classify(self._parser().parse(texts, batch_size), batch_size)
+
+    @overload
+    def explain(self, texts: str | Tree, batch_size: int = ...) -> Tree: ...
+
+    @overload
+    def explain(self, texts: list, batch_size: int = ...) -> list[Tree]: ...
+
+    def explain(self, texts: Any, batch_size: int = 256) -> Tree | list[Tree]:
+        """Returns the parse of a typed text, with each node labelled by its predicted class.
+
+        A label is a class id with the attributes `confidence` and `name`, which `plot` shows. A
+        `Tree` needs no parser, and a list of texts or of trees gives a list.
+        """
+        is_one = isinstance(texts, str | Tree)
+        trees = [texts] if is_one else list(texts)
+        if not all(isinstance(tree, Tree) for tree in trees):
+            trees = self._parser().parse(trees, batch_size)
+        names = self.class_names or [None] * self.num_classes
+        labels = (
+            Prediction.of(best, row[best], names[best])
+            for rows, count in self._in_batches(self._of_nodes, trees, batch_size)
+            for row, best in zip(rows[:count], rows.argmax(axis=1).tolist(), strict=False)
+        )
+        explained = [tree.with_labels([next(labels) for _ in tree.tokens]) for tree in trees]
+        return explained[0] if is_one else explained
+
+    def _parser(self) -> TreeParser:
+        if self.parser is None:
+            raise ValueError(
+                "Typed text needs a parser: give TreeClassifier a trained `parser`, or use "
+                "`with_parser`. For trees, or text in brackets, use `classify`."
+            )
+        return self.parser
+
+    def _in_batches(
+        self, method: Callable, trees: list[Tree], batch_size: int, features: Any = None
+    ) -> Iterator[tuple[np.ndarray, int]]:
+        """`method` of each packed batch, and that batch's number of nodes."""
+        require_whole(1, batch_size=batch_size)
+        inputs = ragged_inputs(list(checked_trees(trees)))
+        if features is not None and trees:
+            add_features(inputs, {"features": features})
+        for start in range(0, len(trees), batch_size):
+            rows = np.arange(start, min(start + batch_size, len(trees)))
+            batch = inputs if len(rows) == len(trees) else rows_of(inputs, rows)
+            yield self._run(method, self.preprocessor(batch).x), len(batch["tokens"].values)
+
+    def _of_roots(self, inputs: Config) -> Tensor:
         outputs = root_rows(self.tree_encoder(**inputs, training=False), inputs["children"])
-        return ops.argmax(self.get_layer("nodes").layer(outputs), axis=1)
+        return ops.softmax(self.get_layer("nodes").layer(outputs))
+
+    def _of_nodes(self, inputs: Config) -> Tensor:
+        outputs = as_rows(self.tree_encoder(**inputs, training=False))
+        return ops.softmax(self.get_layer("nodes").layer(outputs))
 
     def _from_ids(self, inputs: Any) -> Any:
         tokens = inputs.get("tokens") if isinstance(inputs, dict) else None
@@ -202,6 +278,29 @@ class TreeClassifier(BuiltInModel):
             per_node = take(ops.reshape(named["root"], [-1]), read_forest(children).nodes.trees)
             named["nodes"] = ops.reshape(per_node, ops.shape(like))
         return both, {"nodes": named["root"], **named}
+
+
+def _frozen_copy(parser: TreeParser, cell: TreeCell | None, feature_dim: int) -> TreeParser:
+    if not isinstance(parser, TreeParser):
+        raise TypeError(f"`parser` must be a TreeParser. Received: {parser!r}")
+    if feature_dim or getattr(cell, "arity", None) == 1:
+        raise ValueError(
+            "A parser gives binary trees without features, so the model can have neither a "
+            "`feature_dim` nor a cell with an arity of 1."
+        )
+    copy = TreeParser.from_config({**parser.get_config(), "name": "parser"})
+    copy.set_weights(parser.get_weights())
+    copy.trainable = False
+    return copy
+
+
+def _from_brackets(text: str) -> Tree:
+    try:
+        return Tree.from_brackets(text)
+    except ValueError as error:
+        if "(" in text[:80].lstrip()[:2]:
+            raise
+        raise ValueError(f"{error}; for typed text, use `classify_texts`") from None
 
 
 def _named(labels: Any) -> dict[str, Tensor]:

@@ -16,6 +16,7 @@ from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
 from keras_slstm.layers import NodeWise, TreeRNN
 from keras_slstm.layers._tree_layer import TreeLayer, require_fixed_sizes
+from keras_slstm.layers.tree_rnn import require_edges_for
 from keras_slstm.models._cells import clone_cell
 from keras_slstm.models._from_options import FromOptions, arguments, without_values
 from keras_slstm.models._parts import build_weightless_parts
@@ -38,18 +39,23 @@ class TreeEncoder(FromOptions, TreeLayer):
         word_dropout: The share of words read as unknown in training.
         num_layers: The number of stacked tree layers.
         bidirectional: Whether each layer adds a downward pass.
-        vectors: Pretrained `WordVectors`, frozen and read beside the trained ones. Their words
-            need not be in `vocabulary`.
+        vectors: Pretrained `WordVectors`, read beside the trained ones. Their words need not be
+            in `vocabulary`.
         feature_dim: The width of `features`, a further vector for each node.
         subword_buckets: If not zero, add to each word's vector the mean of those of its groups of
             3 to 5 letters, which share this many vectors. It helps with rare and unknown words.
         dtype: The dtype policy of every layer, the cell too.
+        train_vectors: Whether `vectors` go on training.
+        respell: Whether a word that `vocabulary` lacks is tried in its Penn spelling and in lower
+            case, as suits the trees of typed text.
+        edge_dim: The width of `edge_features`, for a cell that reads them.
 
     Call arguments:
         tokens: `[batch, nodes]`, ragged or padded: strings, or the ids that `tree_dataset` gives
             for the same `vocabulary`. Sub-words need strings.
         children: As for `TreeRNN`.
         features: `[batch, nodes, feature_dim]`, if that is not zero.
+        edge_features: `[batch, nodes, edge_dim]`, if that is not zero. See `TreeRNN`.
 
     Returns:
         Every node's output, laid out as `tokens` are. A padded one is masked.
@@ -73,11 +79,16 @@ class TreeEncoder(FromOptions, TreeLayer):
         name: str | None = None,
         trainable: bool = True,
         dtype: Any = None,
+        train_vectors: bool = False,
+        respell: bool = False,
+        edge_dim: int = 0,
     ):
         cell = SLSTMCell(150) if cell is None else cell
         require_tree_cell(cell)
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
-        require_whole(0, feature_dim=feature_dim, subword_buckets=subword_buckets)
+        require_whole(
+            0, feature_dim=feature_dim, subword_buckets=subword_buckets, edge_dim=edge_dim
+        )
         if dtype is not None:
             cell = clone_cell(cell, 0, dtype=dtype)
         # The global policy goes into the config, where it holds for the whole layer.
@@ -86,9 +97,7 @@ class TreeEncoder(FromOptions, TreeLayer):
         options = arguments(locals())
         super().__init__(name=name, dtype=dtype)
 
-        reader = WordReader(
-            vocabulary, embedding_dim, word_dropout, subword_buckets, vectors, dtype
-        )
+        reader = WordReader(options)
         # Saved weights go by the classes and the order of these.
         parts, width = [NodeWise(reader, name="embedding")], reader.width + feature_dim
         parts[0].build((None, None))
@@ -97,7 +106,7 @@ class TreeEncoder(FromOptions, TreeLayer):
             layer_cell = clone_cell(cell, index, **({"inner_inputs": True} if index else {}))
             direction = "both" if bidirectional else "up"
             tree = TreeRNN(layer_cell, True, direction=direction, name=f"tree_{index}")
-            tree.build((None, None, width))
+            tree.build((None, None, width), (None, None, edge_dim) if edge_dim else None)
             width = tree.compute_output_shape((None, None, width))[-1]
             drop = NodeWise(keras.layers.Dropout(dropout, dtype=dtype), name=f"dropout_{index}")
             drop.build((None, None, width))
@@ -112,14 +121,29 @@ class TreeEncoder(FromOptions, TreeLayer):
         return self.parts[0].layer
 
     def call(
-        self, tokens: Any, children: Any, features: Tensor | None = None, training: bool = False
+        self,
+        tokens: Any,
+        children: Any,
+        features: Tensor | None = None,
+        training: bool = False,
+        edge_features: Tensor | None = None,
     ) -> Tensor:
         if (features is None) != (not self._options.feature_dim):
             raise ValueError("Give `features` if, and only if, `feature_dim` is not zero.")
-        return self._encode(tokens, children, features, training)
+        if (edge_features is None) != (not self._options.edge_dim):
+            raise ValueError("Give `edge_features` if, and only if, `edge_dim` is not zero.")
+        require_edges_for(self.parts[1].cell, edge_features)
+        return self._encode(tokens, children, features, edge_features, training)
 
     @backend.as_written
-    def _encode(self, tokens: Any, children: Any, beside: Tensor | None, training: bool) -> Tensor:
+    def _encode(
+        self,
+        tokens: Any,
+        children: Any,
+        beside: Tensor | None,
+        edges: Tensor | None,
+        training: bool,
+    ) -> Tensor:
         like = tokens["ids"] if isinstance(tokens, Mapping) else tokens
         if backend.has_dummy_data():
             return ops.zeros((*like.shape, self.width), self.compute_dtype)
@@ -127,6 +151,7 @@ class TreeEncoder(FromOptions, TreeLayer):
         forest = read_forest(children)
         features = self._features_of(tokens, like, forest, beside, training)
         for tree, dropout in zip(self.parts[1::2], self.parts[2::2], strict=True):
+            features = features.with_edges(edges, forest)
             keys = features.keys if features.keys and tree._treats_twins_alike(training) else None
             x = tree._over(replace(features, keys=keys), forest, like, training)
             x = dropout(x, training=training)

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from keras_slstm.text.reading import Reader
 from keras_slstm.text.subwords import group_buckets, lowered
 from keras_slstm.text.vocabulary import UNKNOWN_ID, Vocabulary
 
@@ -20,10 +21,15 @@ class TreeWords:
     | `groups`, `owners` | group of letters | its bucket, and which distinct word it is of |
     """
 
-    def __init__(self, trained: Vocabulary, pretrained: Vocabulary | None, buckets: int):
+    def __init__(
+        self, trained: Vocabulary, pretrained: Vocabulary | None, buckets: int, respell: bool
+    ):
         self.trained, self.pretrained, self.buckets = trained, pretrained, buckets
+        self.typed = Reader(trained, "words") if respell else None
 
     def __call__(self, tokens: Sequence[str] | np.ndarray) -> dict[str, np.ndarray]:
+        if self.typed:
+            tokens = self.typed.respelled(np.asarray(tokens, object))
         found = {"ids": self.trained.ids(tokens)}
         if self.pretrained is not None:
             ids = found["pretrained"] = self.pretrained.ids(tokens)

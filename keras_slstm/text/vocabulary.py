@@ -14,18 +14,18 @@ START_ID, END_ID = UNKNOWN_ID + 1, UNKNOWN_ID + 2
 NEVER_WRITTEN = (EMPTY_ID, UNKNOWN_ID, START_ID)
 
 
-def known_tokens(vocabulary: Iterable[str]) -> list[str]:
+def known_tokens(vocabulary: Iterable[str], name: str = "vocabulary") -> list[str]:
     """The distinct tokens in a fixed order, less the two that every model has of its own."""
     if isinstance(vocabulary, str | bytes):
-        raise TypeError("`vocabulary` must be a list of tokens, not one string or a path.")
+        raise TypeError(f"`{name}` must be a list of tokens, not one string or a path.")
     tokens = list(vocabulary)
     if wrong := [token for token in tokens if not isinstance(token, str)]:
-        raise TypeError(f"`vocabulary` must hold strings. Received: {wrong[0]!r}")
+        raise TypeError(f"`{name}` must hold strings. Received: {wrong[0]!r}")
     if isinstance(vocabulary, set | frozenset):
         tokens.sort()
     tokens = [str(token) for token in dict.fromkeys(tokens) if token not in ("", UNKNOWN_TOKEN)]
     if not tokens:
-        raise ValueError("`vocabulary` holds no tokens.")
+        raise ValueError(f"`{name}` holds no tokens.")
     return tokens
 
 
@@ -35,16 +35,16 @@ class Vocabulary:
     def __init__(self, tokens: Iterable[str]):
         self.tokens = tuple(known_tokens(tokens))
         self.by_id = np.array(["", UNKNOWN_TOKEN, *self.tokens], object)
-        self._ids = {token: index for index, token in enumerate(self.by_id)}
+        self.by_token = {token: index for index, token in enumerate(self.by_id)}
 
     @classmethod
-    def as_listed(cls, tokens: Iterable[str]) -> "Vocabulary":
+    def as_listed(cls, tokens: Iterable[str], name: str = "vocabulary") -> "Vocabulary":
         """For a caller who counts on those ids, which leaving a token out would shift."""
         listed = tokens if isinstance(tokens, str | bytes | set | frozenset) else list(tokens)
-        vocabulary = cls(listed)
+        vocabulary = cls(known_tokens(listed, name))
         if len(vocabulary.tokens) < len(listed):
             raise ValueError(
-                f'`vocabulary` must list each word once, and neither "" nor "{UNKNOWN_TOKEN}", '
+                f'`{name}` must list each word once, and neither "" nor "{UNKNOWN_TOKEN}", '
                 "which have the ids 0 and 1."
             )
         return vocabulary
@@ -55,7 +55,7 @@ class Vocabulary:
     def ids(self, tokens: Iterable[str] | np.ndarray) -> np.ndarray:
         """The int32 id of each of a list or an array of tokens."""
         flat = tokens.ravel().tolist() if isinstance(tokens, np.ndarray) else tokens
-        ids = np.fromiter(map(self._ids.get, flat, repeat(UNKNOWN_ID)), np.int32)
+        ids = np.fromiter(map(self.by_token.get, flat, repeat(UNKNOWN_ID)), np.int32)
         return ids.reshape(tokens.shape) if isinstance(tokens, np.ndarray) else ids
 
     def words(self, ids: np.ndarray) -> np.ndarray:

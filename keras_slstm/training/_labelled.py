@@ -36,7 +36,7 @@ class LabelledRows(NamedTuple):
     fault: Tensor
 
 
-class _Checks:
+class Checks:
     def __init__(self) -> None:
         self.failed = ops.array(False)
 
@@ -56,12 +56,12 @@ def labelled_rows(
 
     With `logits`, the output of a Keras softmax gives its logits, and other probabilities an error.
     """
-    check, mask = _Checks(), backend.mask_of(y_pred)
-    y_pred = _as_tensor(getattr(y_pred, LOGITS, y_pred) if logits else y_pred)
+    check, mask = Checks(), backend.mask_of(y_pred)
+    y_pred = as_tensor(getattr(y_pred, LOGITS, y_pred) if logits else y_pred)
     rounding = _ROUNDING.get(keras.backend.standardize_dtype(y_pred.dtype), 1e-5)
     if y_pred.shape[-1] == 1:
         raise ValueError("Predictions need a score for each of two or more classes. Received one.")
-    labels = _per_row(_as_tensor(y_true), y_pred, "labels", -1, check)
+    labels = per_row(as_tensor(y_true), y_pred, "labels", -1, check)
     ragged = backend.is_ragged(y_pred)
     classes = ops.shape(y_pred.flat_values if ragged else y_pred)[-1]
     predictions = ops.cast(y_pred.values if ragged else ops.reshape(y_pred, [-1, classes]), dtype)
@@ -82,23 +82,23 @@ def labelled_rows(
 
     weights = labelled = ops.cast(labels >= 0, dtype)
     if sample_weight is not None:
-        weights = weights * ops.cast(_row_weights(_as_tensor(sample_weight), y_pred, check), dtype)
+        weights = weights * ops.cast(row_weights(as_tensor(sample_weight), y_pred, check), dtype)
     weights = weights * ops.cast(~check.failed, dtype)
     fault = ops.cast(ops.where(check.failed, math.nan, 0.0), dtype)
     labels = ops.minimum(ops.maximum(labels, 0), classes - 1)
     return LabelledRows(labels, predictions, weights, labelled, fault)
 
 
-def _as_tensor(values: Tensor) -> Tensor:
+def as_tensor(values: Tensor) -> Tensor:
     """A dense or ragged tensor, of a type that can hold −1."""
     if backend.is_ragged(values):
-        return values.with_values(_as_tensor(values.values))
+        return values.with_values(as_tensor(values.values))
     values = ops.convert_to_tensor(values)
     kind = keras.backend.standardize_dtype(values.dtype)
     return values if kind in ("int32", "int64") or "float" in kind else ops.cast(values, "int32")
 
 
-def _class_ids(labels: Tensor, classes: Tensor, of_roots: bool, check: _Checks) -> Tensor:
+def _class_ids(labels: Tensor, classes: Tensor, of_roots: bool, check: Checks) -> Tensor:
     given, is_float = labels, keras.backend.is_float_dtype(labels.dtype)
     if is_float:
         labels = check(
@@ -134,14 +134,14 @@ def _are_probabilities(predictions: Tensor, labels: Tensor, rounding: float) -> 
     return ops.all(fits | ~counted) & varied
 
 
-def _row_weights(weights: Tensor, y_pred: Tensor, check: _Checks) -> Tensor:
+def row_weights(weights: Tensor, y_pred: Tensor, check: Checks) -> Tensor:
     """Takes one weight in all, one for each tree, or one for each node."""
     if not len(weights.shape):
         return weights
     if len(y_pred.shape) == 2:
         return ops.reshape(weights, [-1])
     if len(weights.shape) > 1 and tuple(weights.shape[1:]) != (1,):
-        return _per_row(weights, y_pred, "sample weights", 0, check)
+        return per_row(weights, y_pred, "sample weights", 0, check)
     if backend.is_ragged(y_pred):
         return take(ops.reshape(weights, [-1]), _places(y_pred)[0])
     return as_rows(ops.broadcast_to(ops.reshape(weights, [-1, 1]), ops.shape(y_pred)[:2]))
@@ -154,7 +154,7 @@ def _places(ragged: Tensor) -> tuple[Tensor, Tensor]:
     return rows, indices(count) - take(splits, rows)
 
 
-def _per_row(values: Tensor, y_pred: Tensor, name: str, padding: int, check: _Checks) -> Tensor:
+def per_row(values: Tensor, y_pred: Tensor, name: str, padding: int, check: Checks) -> Tensor:
     """`values`, ragged or padded, with an entry for each row of the flattened `y_pred`."""
     given_ragged, needed_ragged = map(backend.is_ragged, (values, y_pred))
     if len(values.shape) == len(y_pred.shape) and values.shape[-1] == 1:

@@ -9,11 +9,11 @@ from keras_slstm._backend import backend
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Tensor
 from keras_slstm.training._replicas import logged_alike
-from keras_slstm.training.losses import NodeCrossentropy
+from keras_slstm.training.losses import OverNodes
 
 
 def over_the_whole_batch(loss: Any) -> Any:
-    if loss is None or isinstance(loss, NodeCrossentropy | _WholeBatchMean):
+    if loss is None or isinstance(loss, OverNodes | _WholeBatchMean):
         return loss
     if getattr(loss, "reduction", "mean") in ("sum", "none", None):
         return loss

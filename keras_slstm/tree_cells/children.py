@@ -23,6 +23,10 @@ class Children(Protocol):
     def states(self) -> Sequence[Tensor]:
         """Each of the cell's states, for each child."""
 
+    @property
+    def edge_features(self) -> Tensor | None:
+        """What describes the edge to each child, if the layer was given that."""
+
     def sum(self, per_child: Tensor) -> Tensor:
         """Adds up each node's children: `[nodes, width]`."""
 
@@ -34,6 +38,7 @@ class Children(Protocol):
 class SlottedChildren:
     states: Sequence[Tensor]
     arity: int
+    edge_features: Tensor | None = None
 
     def sum(self, per_child: Tensor) -> Tensor:
         return reduce(add, ops.split(per_child, self.arity, axis=1))
@@ -47,6 +52,7 @@ class EdgeChildren:
     states: Sequence[Tensor]
     parents: Tensor
     num_nodes: Tensor
+    edge_features: Tensor | None = None
 
     def sum(self, per_child: Tensor) -> Tensor:
         return backend.segment_sum(per_child, self.parents, self.num_nodes)

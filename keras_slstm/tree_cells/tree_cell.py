@@ -23,18 +23,26 @@ class TreeCell(Cell):
         arity: The number of child positions, each with weights of its own, or `None` for any
             number of children in no order.
         inner_inputs: Whether inner nodes read their features. If false, only leaves do.
+        edge_dim: The width of `children.edge_features`, or 0. `TreeRNN` sets it before `build`.
         **kwargs: The arguments of `keras.layers.SimpleRNNCell`. `dropout` and
             `recurrent_dropout` draw one mask for each tree.
     """
 
     def __init__(
-        self, units: int, arity: int | None = None, *, inner_inputs: bool = True, **kwargs: Any
+        self,
+        units: int,
+        arity: int | None = None,
+        *,
+        inner_inputs: bool = True,
+        edge_dim: int = 0,
+        **kwargs: Any,
     ):
         if arity is not None and (not isinstance(arity, int) or arity < 1):
             raise ValueError(f"`arity` must be a positive integer. Received: arity={arity!r}")
         super().__init__(units, **kwargs)
         self.arity = arity
         self.inner_inputs = inner_inputs
+        self.edge_dim = edge_dim
 
     def step(self, x: Any, children: Children, linear: Linear) -> Sequence[Tensor]:
         """Returns the states of some inner nodes, of which the first is their output.
@@ -50,11 +58,15 @@ class TreeCell(Cell):
         """Returns the states of leaves, given their features `x`."""
         count = ops.shape(x)[0]
         children: Children
+        shape = (0, self.edge_dim) if self.arity is None else (count, self.arity * self.edge_dim)
+        edges = ops.zeros(shape, self.compute_dtype) if self.edge_dim else None
         if self.arity is None:
-            children = EdgeChildren(self.get_initial_state(0), ops.zeros((0,), "int32"), count)
+            children = EdgeChildren(
+                self.get_initial_state(0), ops.zeros((0,), "int32"), count, edges
+            )
         else:
             zeros = ops.zeros((count, self.recurrent_width), self.compute_dtype)
-            children = SlottedChildren([zeros] * self.num_states, self.arity)
+            children = SlottedChildren([zeros] * self.num_states, self.arity, edges)
         return self.step(self.project(x), children, make_linear())
 
     @property
@@ -78,7 +90,8 @@ class TreeCell(Cell):
         raise TypeError(f"{type(self).__name__} is a tree cell. Run it with `TreeRNN(cell)`.")
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "arity": self.arity, "inner_inputs": self.inner_inputs}
+        config = {**super().get_config(), "arity": self.arity, "inner_inputs": self.inner_inputs}
+        return config | ({"edge_dim": self.edge_dim} if self.edge_dim else {})
 
 
 class OrderedTreeCell(TreeCell):

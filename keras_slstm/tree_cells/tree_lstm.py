@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Shape, Tensor
-from keras_slstm.cells.base import Linear, MemoryCell, affine
+from keras_slstm.cells.base import Linear, MemoryCell, affine, plus_bias
 from keras_slstm.tree_cells.children import Children
 from keras_slstm.tree_cells.tree_cell import OrderedTreeCell, TreeCell
 
@@ -50,6 +50,8 @@ class ChildSumTreeLSTMCell(_TreeLSTMFamily):
     h    = o ⊙ tanh c
     ```
 
+    With edge features `e_k`, `s = Σ_k σ(W_g e_k + b_g) ⊙ h_k`, and `f_k` has `V_f e_k` inside.
+
     Args:
         units: The width of `h` and `c`.
         **kwargs: `inner_inputs` and the arguments of `keras.layers.LSTMCell`.
@@ -63,13 +65,20 @@ class ChildSumTreeLSTMCell(_TreeLSTMFamily):
         units = self.units
         self.recurrent_kernel = self.add_recurrent_kernel(units, 3 * units)
         self.forget_recurrent = self.add_recurrent_kernel(units, units, "forget_recurrent")
+        if self.edge_dim:
+            self.edge_kernel = self.add_kernel(self.edge_dim, 2 * units, "edge_kernel")
+            self.edge_bias = self.add_bias(units, "edge_bias")
 
     def step(self, x: Any, children: Children, linear: Linear) -> Sequence[Tensor]:
         x_iou, x_f = x
         h_k, c_k = children.states
-        i, o, u = ops.split(x_iou + linear(children.sum(h_k), self.recurrent_kernel), 3, axis=1)
-        f_k = self.recurrent_activation(children.spread(x_f) + linear(h_k, self.forget_recurrent))
-        return self.new_states(i, o, u, children.sum(f_k * c_k))
+        sigma, passed = self.recurrent_activation, h_k
+        f_k = children.spread(x_f) + linear(h_k, self.forget_recurrent)
+        if self.edge_dim:
+            e_g, e_f = ops.split(linear(children.edge_features, self.edge_kernel, drop=False), 2, 1)
+            passed, f_k = sigma(plus_bias(e_g, self.edge_bias)) * h_k, f_k + e_f
+        i, o, u = ops.split(x_iou + linear(children.sum(passed), self.recurrent_kernel), 3, axis=1)
+        return self.new_states(i, o, u, children.sum(sigma(f_k) * c_k))
 
     def get_config(self) -> Config:
         return {key: value for key, value in super().get_config().items() if key != "arity"}

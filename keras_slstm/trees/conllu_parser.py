@@ -71,6 +71,7 @@ def _tree(
 ) -> Tree:
     tokens = [word["form"] for _, word in words]
     labels = [word.get(label_column) for _, word in words]
+    relations = [word.get("deprel") for _, word in words]
     parents = [word["head"] - 1 for _, word in words]
     roots = [node for node, parent in enumerate(parents) if parent == -1]
     try:
@@ -91,6 +92,7 @@ def _tree(
                 )
             tokens.append("")
             labels.append(None)
+            relations.append(None)
             children.append(roots)
         root = find_root(children, "word", first=1)
     except StructureError as cause:
@@ -100,4 +102,5 @@ def _tree(
         map(tuple, children),
         [None if label in ("_", "") else label for label in labels],
         root,
+        [None if relation in ("_", "") else relation for relation in relations],
     )

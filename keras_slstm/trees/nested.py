@@ -14,7 +14,9 @@ def flatten(
     token: Callable[[Any], str | None] | None,
     label: Callable[[Any], Hashable] | None,
     order: Callable[[Any], Any] | None = None,
-) -> Nodes:
+    relation: Callable[[Any], str | None] | None = None,
+) -> tuple[Nodes, list[Any]]:
+    """The nodes, and the object of each."""
     objects: list[Any] = []
     slots: list[list[int]] = []
     path: list[tuple[Any, Any, list[int]]] = [(root, iter(children(root)), [])]
@@ -44,10 +46,12 @@ def flatten(
         ["" if word is None else word for word in words],
         slots,
         [label(item) if label else None for item in objects],
+        list(map(relation, objects)) if relation else None,
     )
     if order is None:
-        return nodes
-    return select(nodes, sorted(range(len(objects)), key=lambda node: order(objects[node])))
+        return nodes, objects
+    numbers = sorted(range(len(objects)), key=lambda node: order(objects[node]))
+    return select(nodes, numbers), [objects[node] for node in numbers]
 
 
 def flatten_nltk(tree: Any) -> Nodes:
@@ -69,4 +73,4 @@ def flatten_nltk(tree: Any) -> Nodes:
         raise ValueError(f"expected an nltk.Tree. Received: {type(tree).__name__}")
     if label(tree) is None and len(tree) == 1:
         tree = tree[0]
-    return flatten(tree, lambda item: () if is_leaf(item) else item, token, label)
+    return flatten(tree, lambda item: () if is_leaf(item) else item, token, label)[0]

@@ -11,11 +11,12 @@ Children = Sequence[Sequence[int]]
 
 
 class Nodes(NamedTuple):
-    """The three columns of a tree, with one entry a node."""
+    """The columns of a tree, with one entry a node."""
 
     tokens: Sequence[str]
     children: Children
     labels: Sequence[Hashable]
+    relations: Sequence[str | None] | None = None
 
 
 class StructureError(ValueError):
@@ -114,4 +115,5 @@ def select(nodes: Nodes, order: Sequence[int]) -> Nodes:
         [nodes.tokens[node] for node in order],
         [tuple(number[c] for c in nodes.children[node] if c in number) for node in order],
         [nodes.labels[node] for node in order],
+        nodes.relations and [nodes.relations[node] for node in order],
     )

@@ -11,10 +11,14 @@ if TYPE_CHECKING:
     from keras_slstm.trees.tree import Tree
 
 
+def _nodes_of(tree: Tree) -> Nodes:
+    return Nodes(tree.tokens, tree.children, tree.labels, tree.relations)
+
+
 def binarize(tree: Tree, direction: str) -> Nodes:
     if direction not in ("left", "right"):
         raise ValueError(f'`direction` must be "left" or "right". Received: {direction!r}')
-    return _binarize(Nodes(tree.tokens, tree.children, tree.labels), tree.root, direction)
+    return _binarize(_nodes_of(tree), tree.root, direction)
 
 
 def _binarize(nodes: Nodes, root: int, direction: str) -> Nodes:
@@ -35,7 +39,12 @@ def _binarize(nodes: Nodes, root: int, direction: str) -> Nodes:
             children[node] = row[::step] if present(slots[2:]) else slots[:2]
 
     added = len(children) - len(nodes.children)
-    result = Nodes([*nodes.tokens, *[""] * added], children, [*nodes.labels, *[None] * added])
+    result = Nodes(
+        [*nodes.tokens, *[""] * added],
+        children,
+        [*nodes.labels, *[None] * added],
+        nodes.relations and [*nodes.relations, *[None] * added],
+    )
     if not added or has_inner_words(nodes.tokens, nodes.children):
         return result
     return select(result, post_order(children, root))
@@ -74,7 +83,7 @@ def prune(tree: Tree, labels: Iterable[Hashable] | str | int) -> tuple[Nodes, tu
         root = children[root][0]
     kept = set(post_order(children, root))
     words = tuple(tree.tokens[node] for node in tree.word_nodes if node in kept)
-    return select(Nodes(tree.tokens, tree.children, tree.labels), sorted(kept)), words
+    return select(_nodes_of(tree), sorted(kept)), words
 
 
 def _as_text(label: Hashable) -> str | None:

@@ -114,8 +114,8 @@ def test_a_step_is_no_longer_than_the_clip_norm_or_the_optimizers_own(optimizer,
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"cell": keras.layers.LSTMCell(4)}, TypeError, "must be a SequenceCell"),
-        ({"split": "words"}, ValueError, "`split` must be"),
+        ({"cell": keras.layers.LSTM(4)}, TypeError, "must be a SequenceCell"),
+        ({"split": "word"}, ValueError, "`split` must be"),
         ({"num_layers": 0}, ValueError, "`num_layers` must be"),
         ({"clip_norm": 0}, ValueError, "`clip_norm` must be"),
         ({"word_dropout": 1.0}, ValueError, "`word_dropout` must be"),

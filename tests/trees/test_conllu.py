@@ -32,9 +32,12 @@ def read(text, **options):
 def test_one_node_a_word():
     assert read(SAMPLE) == [
         Tree.from_parents(
-            [-1, 0, 0, 2], ["ca", "n't", "New  York", "_"], ["AUX", "PART", "PROPN", None]
+            [-1, 0, 0, 2],
+            ["ca", "n't", "New  York", "_"],
+            ["AUX", "PART", "PROPN", None],
+            ["dep"] * 4,
         ),
-        Tree(["#"], [[]], ["X"]),
+        Tree(["#"], [[]], ["X"], ["dep"]),
     ]
 
 
@@ -97,7 +100,10 @@ GOLD_2009 = row_2009(1, "dogs", "N X", "2 0", "SBJ X") + row_2009(2, "bark", "V 
     ids=["both", "no predicates", "gold", "predicted"],
 )
 def test_conll_2009(text):
-    assert read(f"{text}\n{text}") == [Tree.from_parents([1, -1], ["dogs", "bark"], ["N", "V"])] * 2
+    assert (
+        read(f"{text}\n{text}")
+        == [Tree.from_parents([1, -1], ["dogs", "bark"], ["N", "V"], ["SBJ", "ROOT"])] * 2
+    )
     assert read(text, label_column="deprel")[0].labels == ("SBJ", "ROOT")
 
 
@@ -111,7 +117,9 @@ def test_gold_and_predicted_heads_are_not_mixed():
 
 
 def test_further_columns_do_not_make_conll_2009():
-    assert read(row(1, "hi", 0).replace("\n", "\t_\t_\t_\t_\n")) == [Tree(["hi"], [[]], ["X"])]
+    assert read(row(1, "hi", 0).replace("\n", "\t_\t_\t_\t_\n")) == [
+        Tree(["hi"], [[]], ["X"], ["dep"])
+    ]
 
 
 def test_other_columns_can_be_named_as_the_message_says():
@@ -133,7 +141,9 @@ def test_several_roots():
     with pytest.raises(ValueError, match=r"line 3: .*word 2 and word 3 .*join_roots=True"):
         read(text)
     joined, single = read(text, join_roots=True)
-    assert joined == Tree.from_parents([1, 3, 3, -1], ["dogs", "bark", ".", ""], [*"XXX", None])
+    assert joined == Tree.from_parents(
+        [1, 3, 3, -1], ["dogs", "bark", ".", ""], [*"XXX", None], [*["dep"] * 3, None]
+    )
     assert (joined.root, joined.words) == (3, ("dogs", "bark", "."))
     assert single == Tree(["hi"], [[]], ["X"])
 

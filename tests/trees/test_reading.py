@@ -16,10 +16,11 @@ def test_every_kind_of_source(tmp_path, name):
     path.write_bytes(TEXTS[name].encode("utf-8-sig"))
     packed = tmp_path / f"{name}.gz"
     packed.write_bytes(gzip.compress(path.read_bytes()))
-    assert read_trees(path) == read_trees(str(path)) == read_trees(packed) == [TREE]
+    tree = TREE if name == "a.txt" else Tree(["café"], [[]], ["X"], ["root"])
+    assert read_trees(path) == read_trees(str(path)) == read_trees(packed) == [tree]
     with path.open("rb") as binary, path.open(encoding="utf-8") as text, gzip.open(packed) as gz:
         for file in (binary, text, gz):
-            assert read_trees(file) == [TREE]
+            assert read_trees(file) == [tree]
             assert not file.closed
 
 

@@ -11,6 +11,7 @@ from keras_slstm.models.next_token_model import NextTokenModel
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.serving.limits import ServingLimits
 from keras_slstm.tensorflow.serving.brackets import Brackets
+from keras_slstm.tensorflow.serving.parsing import Parsed
 from keras_slstm.tensorflow.serving.rows import Rows
 from keras_slstm.tensorflow.serving.signature import Signature
 
@@ -32,7 +33,26 @@ def tree_classifier(model: TreeClassifier, limits: ServingLimits) -> dict[str, S
             faults[too_wide] = tf.reduce_any(children.row_lengths(axis=2) > arity, axis=1)
         return _classes(rows, model(rows.keep(inputs, faults), training=False)["root"], model)
 
-    return {"serving_default": Signature.of_scalars(classify, trees="(0 word)")}
+    def explain(texts: Tensor) -> dict[str, Tensor]:
+        parser, rows = model._parser(), Rows(texts)
+        words = parser._in_graph("tokens").tokens(_readable(rows, texts, limits)[0])
+        counts = words.row_lengths()
+        faults = {
+            "the text holds no words": counts < 1,
+            _too_many_tokens(limits): counts > limits.max_tokens,
+            f"its tree has more than max_nodes={limits.max_nodes} nodes": (
+                2 * counts - 1 > limits.max_nodes
+            ),
+        }
+        parsed = Parsed(parser, rows.keep(words, faults))
+        logits = model(parsed.inputs(), training=False)
+        trees = parsed.brackets(tf.argmax(logits["nodes"].values, axis=1))
+        return _classes(rows, logits["root"], model, trees=trees)
+
+    signatures = {"serving_default": Signature.of_scalars(classify, trees="(0 word)")}
+    if model.parser is not None:
+        signatures["texts"] = Signature.of_scalars(explain, texts="a short text.")
+    return signatures
 
 
 def sequence_classifier(model: SequenceClassifier, limits: ServingLimits) -> dict[str, Signature]:
@@ -131,13 +151,16 @@ def _short_texts(
     rows = Rows(texts)
     values = _readable(rows, texts, limits, *beside)
     too_long = model.count_tokens(values[0]) > limits.max_tokens
-    cause = f"the text has more than max_tokens={limits.max_tokens} tokens"
-    return rows, rows.keep(values, {cause: too_long})
+    return rows, rows.keep(values, {_too_many_tokens(limits): too_long})
 
 
-def _classes(rows: Rows, logits: Tensor, model: Any) -> dict[str, Tensor]:
+def _too_many_tokens(limits: ServingLimits) -> str:
+    return f"the text has more than max_tokens={limits.max_tokens} tokens"
+
+
+def _classes(rows: Rows, logits: Tensor, model: Any, **more: Tensor) -> dict[str, Tensor]:
     classes = tf.argmax(logits, axis=1, output_type=tf.int32)
     outputs = {"classes": classes, "probabilities": tf.nn.softmax(tf.cast(logits, tf.float32))}
     if model.class_names:
         outputs["class_names"] = tf.gather(model.class_names, classes)
-    return rows.answer(**outputs)
+    return rows.answer(**outputs, **more)

@@ -1,0 +1,45 @@
+"""From ragged nodes to Keras's layers for masked sequences, and back."""
+
+from keras import ops
+
+from keras_slstm._backend import backend
+from keras_slstm._engine.forest import read_forest
+from keras_slstm._engine.rows import within
+from keras_slstm._registry import serializable
+from keras_slstm._typing import Shape, Tensor
+from keras_slstm.layers._tree_layer import TreeLayer
+
+
+@serializable
+class PadNodes(TreeLayer):
+    """Gives ragged or padded values as a dense tensor, with zeros and a mask for the padding.
+
+    It is called as `layer(values, children, num_nodes=None)`, with the inputs of `TreeRNN`.
+
+    Example:
+        >>> x = PadNodes()(node_outputs, children)
+        >>> x = UnpadNodes()(keras.layers.MultiHeadAttention(4, 16)(x, x), children)
+    """
+
+    def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
+        counts = read_forest(children, num_nodes).nodes.counts
+        dense = values.to_tensor() if backend.is_ragged(values) else values
+        mask = within(counts, ops.shape(dense)[1])
+        dense = ops.where(
+            mask[(..., *[None] * (len(dense.shape) - 2))], dense, ops.zeros_like(dense)
+        )
+        backend.set_mask(dense, mask)
+        return dense
+
+    def compute_output_shape(self, values_shape: Shape) -> Shape:
+        return values_shape
+
+
+@serializable
+class UnpadNodes(PadNodes):
+    """The way back from `PadNodes`: the values are ragged if the `children` are."""
+
+    def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
+        if not backend.is_ragged(children):
+            return super().call(values, children, num_nodes)
+        return children.with_values(read_forest(children, num_nodes).nodes.rows(values))

@@ -1,0 +1,54 @@
+"""`TreeParser.parse` and `Tree.to_brackets` in the graph."""
+
+import tensorflow as tf
+
+from keras_slstm._engine.rows import count_each
+from keras_slstm._typing import Tensor
+from keras_slstm.models import TreeParser
+from keras_slstm.models._parses import CLOSERS, STOPS, joined_parses, part_starts
+from keras_slstm.tensorflow.serving.groups import in_like_lengths
+
+
+class Parsed:
+    """The trees of `[batch, (words)]` tokens, of which no row is empty."""
+
+    def __init__(self, parser: TreeParser, words: tf.RaggedTensor):
+        flat, splits = words.values, tf.cast(words.row_splits, tf.int32)
+        stops, closers = (tf.reduce_any(flat[:, None] == marks, 1) for marks in (STOPS, CLOSERS))
+        parts = tf.concat([part_starts(splits, stops, closers, parser.max_words), splits[-1:]], 0)
+        ids = parser._in_graph("tokens").ids(flat)
+
+        def spans(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+            lengths = tf.cast(rows.row_lengths(), tf.int32)
+            found = tf.stack(parser._spans(rows, lengths), -1)
+            return tf.RaggedTensor.from_tensor(found, lengths)
+
+        found = in_like_lengths(spans, tf.RaggedTensor.from_row_splits(ids, parts, validate=False))
+        self._nodes = nodes = joined_parses(splits, parts, *tf.unstack(found.values, axis=1))
+        self._is_leaf = tf.equal(nodes.ends - nodes.starts, 1)
+        self._tokens = tf.where(self._is_leaf, tf.gather(flat, nodes.starts), "")
+
+    def inputs(self) -> dict[str, tf.RaggedTensor]:
+        children = tf.where(self._is_leaf[:, None], -1, self._nodes.children)
+        return {"tokens": self._by_tree(self._tokens), "children": self._by_tree(children)}
+
+    def brackets(self, labels: Tensor) -> Tensor:
+        """Each tree as text, given an integer for each of all their nodes."""
+        starts, ends = self._nodes.starts, self._nodes.ends
+        words = tf.strings.regex_replace(self._tokens, r"\(", "-LRB-")
+        words = tf.strings.regex_replace(words, r"\)", "-RRB-")
+        # A leaf closes every node that ends with it.
+        depth = tf.gather(count_each(ends, tf.size(ends) + 1), ends) * tf.cast(
+            self._is_leaf, "int32"
+        )
+        closing = tf.strings.reduce_join(
+            tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(depth)], ")"), depth), axis=1
+        )
+        rest = tf.where(self._is_leaf, " " + words + closing, "")
+        items = tf.strings.join(["(", tf.strings.as_string(labels), rest])
+        pre_order = tf.argsort(tf.cast(starts, tf.int64) * 2**31 - tf.cast(ends, tf.int64))
+        return tf.strings.reduce_join(self._by_tree(tf.gather(items, pre_order)), 1, separator=" ")
+
+    def _by_tree(self, values: Tensor) -> tf.RaggedTensor:
+        splits = tf.cast(self._nodes.splits, tf.int64)
+        return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
