@@ -64,9 +64,9 @@ class EncoderDecoder(Network):
             for i in (layers if attention else ())
         ]
         self.readout = dense(width, words.feature_dim, "readout", activation="tanh")
+        add_vectors(source_words, options, options.split[0])
         source_words.build((None, None))
         words.build((None, None))
-        add_vectors(source_words, options, options.split[0])
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         target = inputs["target"]

@@ -138,8 +138,8 @@ class _Network(Network):
         self.embedding = TokenEmbedding(
             options.vocabulary, options.embedding_dim, options.word_dropout, dtype=self.dtype_policy
         )
-        self.embedding.build((None, None))
         add_vectors(self.embedding, options, options.split)
+        self.embedding.build((None, None))
         self.encoder = Encoder(options, self.embedding.dim)
         self.classes = built_dense(
             self.encoder.width, self.num_classes, dtype=self.variable_dtype, name="classes"

@@ -1,16 +1,18 @@
 """Sub-words, as a KerasHub tokenizer cuts them."""
 
 import base64
-import tempfile
+import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import keras
 
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config
+
+# The arguments that a tokenizer leaves out of its own config.
+_DATA = ("vocabulary", "merges", "proto")
 
 
 def is_tokenizer(value: Any) -> bool:
@@ -19,7 +21,7 @@ def is_tokenizer(value: Any) -> bool:
 
 @serializable
 class Pieces:
-    """A tokenizer with its files in its config, as a built-in model is saved as its arguments."""
+    """A tokenizer with its vocabulary in its config, as a built-in model is saved as its arguments."""
 
     def __init__(self, tokenizer: Any):
         if getattr(tokenizer, "sequence_length", None) or "int" not in tokenizer.compute_dtype:
@@ -51,19 +53,16 @@ class Pieces:
         return self.tokenizer.detokenize([ids])[0] if ids else ""
 
     def get_config(self) -> Config:
-        with tempfile.TemporaryDirectory() as folder:
-            self.tokenizer.save_assets(folder)
-            files = {
-                file.name: base64.b64encode(file.read_bytes()).decode()
-                for file in Path(folder).iterdir()
-            }
-        return {"tokenizer": keras.saving.serialize_keras_object(self.tokenizer), "files": files}
+        data = {name: getattr(self.tokenizer, name, None) for name in _DATA}
+        data = {name: value for name, value in data.items() if value is not None}
+        if "proto" in data:
+            data["proto"] = base64.b64encode(data["proto"]).decode()
+        # As one string, which Keras need not search for objects.
+        text = json.dumps(data, default=dict)
+        return {"tokenizer": keras.saving.serialize_keras_object(self.tokenizer), "data": text}
 
     @classmethod
     def from_config(cls, config: Config) -> "Pieces":
-        tokenizer = keras.saving.deserialize_keras_object(config["tokenizer"])
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in config["files"].items():
-                Path(folder, Path(name).name).write_bytes(base64.b64decode(content))
-            tokenizer.load_assets(folder)
-        return cls(tokenizer)
+        saved = config["tokenizer"]
+        kind = type(keras.saving.deserialize_keras_object(saved))
+        return cls(kind.from_config({**saved["config"], **json.loads(config["data"])}))

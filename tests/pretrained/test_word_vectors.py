@@ -94,7 +94,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.roberta
+@pytest.mark.hub
 def test_roberta_vectors_follow_the_words():
     keras_hub = pytest.importorskip("keras_hub", reason="needs the `pretrained` extra")
     encoder, preset = ks.RobertaVectors(), "hf://FacebookAI/roberta-base"

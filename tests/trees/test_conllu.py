@@ -145,7 +145,7 @@ def test_several_roots():
         [1, 3, 3, -1], ["dogs", "bark", ".", ""], [*"XXX", None], [*["dep"] * 3, None]
     )
     assert (joined.root, joined.words) == (3, ("dogs", "bark", "."))
-    assert single == Tree(["hi"], [[]], ["X"])
+    assert single == Tree(["hi"], [[]], ["X"], ["dep"])
 
 
 def test_joined_roots_hide_no_cycle():

@@ -23,11 +23,44 @@ def texts(figure):
 
 def test_predictions_replace_labels():
     assert texts(TREE.plot()) == ["not", "2", "bad", "1", "3"]
-    scores = np.array([[1, 0], [1, 0], [0, 1]])
+    scores = np.log([[3, 1], [9, 1], [1, 4]])
     figure = TREE.plot(scores, class_names=["no", "yes"])
-    assert texts(figure) == ["not", "no", "bad", "no", "yes"]
+    assert texts(figure) == ["not", "no 75%", "bad", "no 90%", "yes 80%"]
     boxes = [text.get_bbox_patch() for text in figure.axes[0].texts]
     assert boxes[1].get_facecolor() == boxes[3].get_facecolor() != boxes[4].get_facecolor()
+
+
+def test_a_prediction_that_differs_from_its_label_is_marked():
+    tree = TREE.with_labels(["1", None, "0"])
+    figure = tree.plot([[0.25, 0.75]] * 3, ["no", "yes"])
+    assert texts(figure) == ["not", "yes 75%", "bad", "yes 75%", "yes 75%\nlabel: no"]
+    frames = [figure.axes[0].texts[i].get_bbox_patch().get_edgecolor() for i in (1, 3, 4)]
+    assert frames[0] == frames[1] != frames[2]
+
+
+def test_no_two_labels_share_a_colour():
+    tree = Tree.from_parents([-1, *[0] * 59], labels=[*range(5), *(f"L{i}" for i in range(55))])
+    assert len({x.get_bbox_patch().get_facecolor() for x in tree.plot().axes[0].texts}) == 60
+
+
+def test_floats_get_a_scale():
+    (ax,) = TREE.plot([0.5, 2500.0, np.nan]).axes
+    assert texts(ax.figure) == ["not", "0.5", "bad", "2,500"]
+    assert ax.child_axes[0].get_ylim() == pytest.approx((0.5, 2500))
+
+
+def test_code_has_tokens_on_its_nodes_and_fields_on_its_edges():
+    figure = Tree.from_ast("-x").plot()
+    height = {text.get_text(): text.get_position()[1] for text in figure.axes[0].texts}
+    path = ["Load", "ctx", "Name", "operand", "UnaryOp", "value", "Expr", "body", "Module"]
+    assert sorted(path, key=height.get) == path
+
+
+def test_bars_that_would_overlap_get_lanes_of_their_own():
+    tree = Tree.from_parents([2, 2, -1, 0, 1], list("abcde"))
+    lines = [line for part in tree.plot().axes[0].collections[1:-1] for line in part.get_segments()]
+    # The root's bar, and one each for the two that cross.
+    assert len({line[1][1] for line in lines}) == 3
 
 
 def test_draws_on_given_axes():

@@ -118,3 +118,21 @@ def test_nothing_recurses_on_a_tree_100_000_deep():
     assert tree.prune("C").words == ("x", "z")
     assert tree.keep_labels("root").labels.count("A") == 1
     assert len(Tree.from_object(depth, children=lambda n: [n - 1] if n else [])) == depth + 1
+
+
+def test_python_code_with_its_nodes_in_order():
+    tree, nodes = Tree.from_ast("    def f():\r\n        return a\r\n", return_nodes=True)
+    assert tree.tokens == ("arguments", "Load", "Name", "Return", "FunctionDef", "Module")
+    assert tree.relations == ("args", "ctx", "value", "body", "body", None)
+    assert (nodes[2].id, nodes[4].name) == ("a", "f")
+    assert Tree.from_ast(nodes[3]).relations == ("ctx", "value", None)
+
+
+def test_relations_follow_their_nodes():
+    tree = Tree.from_parents([3, 3, 3, -1], list("abcd"), list("wxyz"), ["A", "B", "C", None])
+    assert tree.binarize().relations == ("A", "B", "C", None, None)
+    assert tree.prune(["x"]).relations == ("A", "C", None)
+    assert tree.keep_labels("root").relations == tree.relations
+    assert eval(repr(tree)) == tree != Tree(tree.tokens, tree.children, tree.labels)
+    with pytest.raises(ValueError, match="node 0 has the relation 1"):
+        Tree(["a"], [[]], relations=[1])
