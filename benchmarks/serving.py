@@ -16,14 +16,32 @@ parser.add_argument("--sst", required=True, help="the folder of SST's three file
 splits = ks.load_sst(parser.parse_args().sst)
 words = {word for tree in splits["train"] for word in tree.words}
 model = ks.TreeClassifier(words, 5, ks.SLSTMCell(150, inner_inputs=False))
+model = model.with_parser(ks.TreeParser(words))
+typed = [" ".join(tree.words) for tree in splits["test"] if len(tree.words) == 20]
 texts = [tree.to_brackets() for tree in splits["test"]]
 
 with tempfile.TemporaryDirectory() as folder:
     server = Server(ks.export_for_serving(model, folder))
-    print("| Batch | Median, ms | 99th percentile, ms | Trees a second |\n|--:|--:|--:|--:|")
-    for size, count in ((1, 2210), (32, 300), (256, 100)):
-        rows = np.arange((count + 10) * size).reshape(-1, size) % len(texts)
-        requests = [("serving_default", {"trees": [texts[i] for i in row]}) for row in rows]
-        seconds = np.array(server.run(requests).seconds[10:])
-        median, slow = 1e3 * np.percentile(seconds, [50, 99])
-        print(f"| {size} | {median:.1f} | {slow:.1f} | {size / seconds.mean():,.0f} |")
+    print(
+        "| Input | Batch | Median, ms | 99th percentile, ms | Rows a second |\n|---|--:|--:|--:|--:|"
+    )
+    kinds = {"Brackets": ("serving_default", "trees", texts), "20 words": ("texts", "texts", typed)}
+    for kind, (signature, name, given) in kinds.items():
+        for size, count in ((1, 2210), (32, 100), (256, 30)):
+            rows = np.arange((count + 10) * size).reshape(-1, size) % len(given)
+            requests = [(signature, {name: [given[i] for i in row]}) for row in rows]
+            seconds = np.array(server.run(requests).seconds[10:])
+            median, slow = 1e3 * np.percentile(seconds, [50, 99])
+            print(f"| {kind} | {size} | {median:.1f} | {slow:.1f} | {size / seconds.mean():,.0f} |")
+
+    # The longest parts, the most parts, and the most bytes that the default limits allow.
+    limits = ks.ServingLimits()
+    at_the_limit = [
+        "a " * limits.max_tokens,
+        "a . " * (limits.max_tokens // 2),
+        "1." * (limits.max_bytes // 2),
+    ]
+    for text in at_the_limit:
+        run = server.run([("texts", {"texts": [x]}) for x in ("a", "a", text, text)])
+        more = (run.memory[-1] - run.memory[1]) / 2**20
+        print(f"{text[:8]!r}...: {1e3 * run.seconds[-1]:.0f} ms, and {more:.0f} MiB more")

@@ -51,7 +51,8 @@ def training_parser(description: str | None, **defaults: Any) -> argparse.Argume
     add("--dropout", type=float, help="the rate between layers")
     add("--recurrent-dropout", type=float, default=0.0, help="the rate on the cell's state")
     add("--word-dropout", type=float, default=0.0, help="the share of tokens read as unknown")
-    add("--split", choices=["whitespace", "character"], default="whitespace", help="the tokens")
+    splits = ["words", "whitespace", "character"]
+    add("--split", choices=splits, default="whitespace", help="words suits text as it is typed")
     add("--min-count", type=whole, default=1, help="rarer tokens are unknown")
     add("--encoding", default="utf-8", help="of the input files")
     add("--batch-size", type=whole, default=32, help="rows in a batch")

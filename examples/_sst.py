@@ -147,3 +147,13 @@ def train(
         verbose=verbose,
     ).history
     return model, {**history, "seconds": seconds}
+
+
+def train_parser(trees: list[ks.Tree], seed: int, epochs: int = 18) -> ks.TreeParser:
+    keras.utils.set_random_seed(seed)
+    parser = ks.TreeParser({word for tree in trees for word in tree.words})
+    batches = parser.make_dataset(trees, seed=seed)
+    rate = keras.optimizers.schedules.PolynomialDecay(0.007, epochs * len(batches), 0.0)
+    parser.compile(ks.LazyAdam(rate, beta_2=0.99, weight_decay=0.15))
+    parser.fit(batches, epochs=epochs, shuffle=False, verbose=2)
+    return parser

@@ -25,6 +25,7 @@ def make_parser() -> argparse.ArgumentParser:
         word_dropout=0.05,
         learning_rate=0.005,
         epochs=8,
+        split="words",
     )
     add = parser.add_argument
     add("file", nargs="?", type=existing_path, help="a table with a header; a fifth is held out")

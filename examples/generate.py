@@ -44,7 +44,7 @@ def split_text(text: str, split: str) -> tuple[str, str, str]:
 
     def cut(text: str, share: float) -> tuple[str, str]:
         at = int(len(text) * share)
-        while split == "whitespace" and at and not text[at].isspace():
+        while split != "character" and at and not text[at].isspace():
             at -= 1
         return text[:at], text[at:]
 

@@ -89,7 +89,7 @@ def load(args: argparse.Namespace) -> tuple[Pairs, Pairs, Pairs]:
 
 def bleu(model: keras.Model, pairs: Pairs, **decoding: float) -> float:
     sources, references = zip(*pairs, strict=True)
-    metric = BLEU(tokenize="none" if model.split == "whitespace" else "char", force=True)
+    metric = BLEU(tokenize="char" if model.split == "character" else "none", force=True)
     return metric.corpus_score(model.translate(sources, **decoding), [references]).score
 
 
@@ -128,17 +128,20 @@ def main() -> None:
     train, dev, test = data = load(args)
     sources, targets = zip(*train, strict=True)
 
+    # Words could not be put together again as they were typed.
+    target_split = "whitespace" if args.split == "words" else args.split
+
     def new_model() -> keras.Model:
         return ks.Seq2Seq(
             ks.build_vocabulary(sources, args.split, args.min_count),
-            ks.build_vocabulary(targets, args.split, args.min_count),
+            ks.build_vocabulary(targets, target_split, args.min_count),
             make_cell(args),
             attention=not args.plain,
             embedding_dim=args.embedding_dim,
             dropout=args.dropout,
             word_dropout=args.word_dropout,
             num_layers=args.layers,
-            split=args.split,
+            split=(args.split, target_split),
         )
 
     # Each metric would be another pass over all the logits.

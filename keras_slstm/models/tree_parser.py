@@ -9,7 +9,7 @@ import numpy as np
 from keras_slstm._arguments import require_whole
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
-from keras_slstm.cells import SequenceCell
+from keras_slstm.cells import BasicLSTMCell, SequenceCell
 from keras_slstm.datasets.labels import UNLABELLED
 from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.datasets.tensors import checked_trees
@@ -36,7 +36,8 @@ class TreeParser(TextModel):
 
     Args:
         vocabulary: The known words. It also reads each word's first letter and last three.
-        cell: A template for each layer and direction. By default, `BasicLSTMCell(128)`.
+        cell: A template for each layer and direction. By default,
+            `BasicLSTMCell(128, recurrent_dropout=0.1)`.
         embedding_dim: The width of a word's vector.
         dropout: The rate between layers.
         word_dropout: The share of words read as unknown in training.
@@ -58,8 +59,8 @@ class TreeParser(TextModel):
         vocabulary: Iterable[str],
         cell: SequenceCell | None = None,
         embedding_dim: int = 100,
-        dropout: float = 0.25,
-        word_dropout: float = 0.15,
+        dropout: float = 0.2,
+        word_dropout: float = 0.3,
         num_layers: int = 2,
         max_words: int = 64,
         clip_norm: float | None = 1.0,
@@ -70,7 +71,8 @@ class TreeParser(TextModel):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
         require_whole(2, max_words=max_words)
         vocabulary = tuple(known_tokens(vocabulary))
-        cell = sequence_template(cell, 128, dtype)
+        usual = BasicLSTMCell(128, recurrent_dropout=0.1, dtype=dtype)
+        cell = sequence_template(usual if cell is None else cell, 128, dtype)
         options = arguments(locals())
 
         fields = [Field("tokens", "string", (None,), ragged=True)]

@@ -33,6 +33,26 @@ def test_sentiment_with_a_file_of_vectors(treebank):
     assert model.classify(ks.read_trees(treebank / "dev.txt")).tolist() == [0, 1, 2, 3, 4]
 
 
+def test_sentiment_explains_a_typed_sentence(treebank):
+    arguments = "A superb film", "--data", treebank, "--output", "model.keras", "--export", "served"
+    *_, explained, last = example("sentiment", *arguments, cwd=treebank).splitlines()
+    assert re.fullmatch(r"'A superb film' is very positive \(\d+%\): see sentence-1.png", explained)
+    assert last.startswith("test accuracy: roots 100.0%")
+    assert (treebank / "sentence-1.png").stat().st_size > 3000
+    assert (treebank / "served" / "1" / "saved_model.pb").exists()
+    model = keras.saving.load_model(treebank / "model.keras")
+    assert model.classify_texts(["A Dull film"]).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "epochs", "low", "high"),
+    [("relatedness", 3, 0.7, 1), ("plan_cost", 3, 1, 2), ("code_model", 1, 25, 100)],
+)
+def test_the_other_tasks_learn_with_no_data_given(name, epochs, low, high, tmp_path):
+    last = example(name, "--epochs", epochs, cwd=tmp_path).splitlines()[-1]
+    assert low < float(re.findall(r"\d+\.\d+", last)[-1]) <= high
+
+
 def test_the_quick_reproduction_fills_every_row_and_resumes(treebank):
     arguments = "--data", treebank, "--quick", "--output", "results"
     printed = example("reproduce_paper", *arguments, cwd=treebank)
