@@ -23,7 +23,9 @@ texts = [tree.to_brackets() for tree in splits["test"]]
 with tempfile.TemporaryDirectory() as folder:
     server = Server(ks.export_for_serving(model, folder))
     print(
-        "| Input | Batch | Median, ms | 99th percentile, ms | Rows a second |\n|---|--:|--:|--:|--:|"
+        "| Input | Batch | Median, ms | 99th percentile, ms | Rows a second |",
+        "|---" * 5 + "|",
+        sep="\n",
     )
     kinds = {"Brackets": ("serving_default", "trees", texts), "20 words": ("texts", "texts", typed)}
     for kind, (signature, name, given) in kinds.items():

@@ -42,7 +42,12 @@ from keras_slstm.models import (
     TreeParser,
 )
 from keras_slstm.pretrained import PretrainedEncoder, RobertaVectors, WordVectors, read_word_vectors
-from keras_slstm.serving import ServingLimits, export_for_serving, request_body
+from keras_slstm.serving import (
+    ServingLimits,
+    export_for_serving,
+    request_body,
+    with_explicit_states,
+)
 from keras_slstm.text import build_vocabulary
 from keras_slstm.training import (
     DistributedModel,
@@ -125,4 +130,5 @@ __all__ = [
     "request_body",
     "tree_dataset",
     "tree_tensors",
+    "with_explicit_states",
 ]

@@ -92,11 +92,11 @@ class Backend:
     #: What a cell may raise on rows that it did not expect.
     op_errors: tuple[type[Exception], ...] = (RuntimeError,)
 
-    def require_tensorflow(self, what: str) -> None:
+    def require_tensorflow(self, what: str, advice: str = "") -> None:
         if not self.has_ragged:
             raise RuntimeError(
                 f"{what} needs the TensorFlow back end, and Keras is running on "
-                f"{keras.config.backend()}. Set KERAS_BACKEND=tensorflow."
+                f"{keras.config.backend()}. Set KERAS_BACKEND=tensorflow.{advice}"
             )
 
     # Tensors
@@ -152,6 +152,12 @@ class Backend:
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         """`take` from an embedding, with a sparse gradient where there are such."""
         return self.take(table.value, ids)
+
+    def summed_rows(
+        self, table: keras.Variable, ids: Tensor, runs: Tensor, count: Tensor
+    ) -> Tensor:
+        """For inference, the sum of the rows `ids` in each of `count` consecutive `runs`."""
+        return self.segment_sum(self.look_up(table, ids), runs, count)
 
     def once_for_each(self, ids: Tensor, look_up: Callable[[Tensor], Tensor]) -> Tensor:
         """`look_up(ids)`, in such a way that a sparse gradient names each row once."""
@@ -242,6 +248,14 @@ class Backend:
         if not holds:
             raise ValueError(message.format(*map(_number, numbers)))
         return value
+
+    def is_portable(self) -> bool:
+        """Whether this is a trace for ONNX or LiteRT, where `checked` only takes note."""
+        return False
+
+    def unless_broken(self, values: Tensor) -> Tensor:
+        """`values`, or NaN in their place if `checked` has taken note of a fault."""
+        return values
 
     def raises_safely(self) -> bool:
         """Whether `checked` can raise here, and would leave a model's weights as they were."""

@@ -44,7 +44,7 @@ class Encoding:
 def add_features(inputs: dict[str, Ragged], features: Mapping[str, Iterable[Any]]) -> None:
     if not isinstance(features, Mapping):
         raise TypeError('`features` must be a dict, such as {"features": arrays}.')
-    tokens = inputs["tokens"]
+    tokens = inputs["children"]
     for name, rows in features.items():
         if name in inputs:
             raise ValueError(f"the feature name {name!r} is taken by the trees themselves")

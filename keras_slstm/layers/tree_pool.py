@@ -50,7 +50,8 @@ class TreePool(TreeLayer):
             self.query = self.add_weight((width, 1), "glorot_uniform", name="query")
 
     def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
-        return ops.cast(self._pooled(values, children, num_nodes), self.compute_dtype)
+        pooled = ops.cast(self._pooled(values, children, num_nodes), self.compute_dtype)
+        return backend.unless_broken(pooled)
 
     @backend.as_written
     def _pooled(self, values: Tensor, children: Tensor, num_nodes: Tensor | None) -> Tensor:

@@ -126,7 +126,7 @@ class TreeRNN(TreeLayer):
             raise ValueError("This layer was made with direction='up', and has no downward cell.")
         run = partial(self._run, features, forest, like, bool(training))
         results = in_precision(self.cell.dtype_policy, run)
-        output, *states = (ops.cast(values, self.compute_dtype) for values in results)
+        output, *states = (backend.unless_broken(ops.cast(x, self.compute_dtype)) for x in results)
         if self.return_nodes and not backend.is_ragged(output):
             # `compute_mask` is not shown the children, so the mask is attached here.
             backend.set_mask(output, forest.nodes.mask(output))
@@ -135,7 +135,9 @@ class TreeRNN(TreeLayer):
     def _treats_twins_alike(self, training: bool) -> bool:
         """Whether equal subtrees are sure to get equal states on the way up."""
         has_dropout = training and (self.cell.dropout or self.cell.recurrent_dropout)
-        return not has_dropout and is_pure(self.cell, self._input_dim, may_draw=False)
+        return not (has_dropout or backend.is_portable()) and is_pure(
+            self.cell, self._input_dim, may_draw=False
+        )
 
     def _run(self, features: Features, forest: Forest, like: Tensor, training: bool) -> list:
         """The output, and any states."""

@@ -30,4 +30,4 @@ class TreeRoot(TreeLayer):
 def root_rows(values: Tensor, children: Any, num_nodes: Tensor | None = None) -> Tensor:
     forest = read_forest(children, num_nodes)
     rows, places = forest.nodes.flat(values)
-    return take(rows, take(places, forest.roots))
+    return backend.unless_broken(take(rows, take(places, forest.roots)))

@@ -65,7 +65,9 @@ class WordReader(keras.Layer):
         }
         keys["ids"] = self.trained.dropped(words["ids"], training)
         if self.subwords is not None:
-            means = self.subwords(words["places"], words["groups"], words["owners"])
+            means = self.subwords(
+                words["places"], words["groups"], words["owners"], training=training
+            )
 
         def rows_of(table: TokenEmbedding, ids: Tensor) -> Tensor:
             # Keras's optimizers square a repeated row's gradients apart, so sharing would show.
@@ -95,9 +97,14 @@ class SubwordEmbedding(keras.Layer):
         shape = (self.buckets, self.dim)
         self.embeddings = self.add_weight(shape, "uniform", name="embeddings", autocast=False)
 
-    def call(self, places: Tensor, groups: Tensor, owners: Tensor) -> Tensor:
+    def call(
+        self, places: Tensor, groups: Tensor, owners: Tensor, training: bool = False
+    ) -> Tensor:
         """A row for each distinct word, which `places` point to."""
-        rows, words = backend.look_up(self.embeddings, groups), count_rows(places) + 1
-        sizes = ops.cast(ops.maximum(count_each(owners, words), 1), rows.dtype)
-        means = backend.segment_sum(rows, owners, words) / sizes[:, None]
+        words = count_rows(places) + 1
+        if training:
+            sums = backend.segment_sum(backend.look_up(self.embeddings, groups), owners, words)
+        else:
+            sums = backend.summed_rows(self.embeddings, groups, owners, words)
+        means = sums / ops.cast(ops.maximum(count_each(owners, words), 1), sums.dtype)[:, None]
         return ops.cast(means, self.compute_dtype)

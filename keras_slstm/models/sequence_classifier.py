@@ -17,6 +17,7 @@ from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._class_labels import class_ids
 from keras_slstm.models._from_options import arguments
 from keras_slstm.models._network import Network, with_a_column
+from keras_slstm.models._on_ids import Classifier
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models._pretrained_embedding import add_vectors
@@ -31,7 +32,7 @@ from keras_slstm.text.vocabulary import EMPTY_ID
 
 
 @serializable
-class SequenceClassifier(TextModel):
+class SequenceClassifier(TextModel, Classifier):
     """Reads `string[batch]` texts with a sequence cell, and returns `[batch, classes]` logits.
 
     Args:
@@ -122,6 +123,21 @@ class SequenceClassifier(TextModel):
         ids = ids_of_texts(text_list(texts), self.preprocessor.readers["texts"])
         found = self._in_batches(lambda x, _: self._run(self._probabilities, x), ids, batch_size)
         return np.reshape(found, (-1, self.num_classes))
+
+    def input_ids(
+        self, texts: Iterable[str], max_tokens: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """Returns the inputs of an export to ONNX or LiteRT, padded to any `max_tokens`."""
+        ids = ids_of_texts(text_list(texts), self.preprocessor.readers["texts"])
+        if max_tokens is not None and ids.longest() > max_tokens:
+            raise ValueError(f"A text has {ids.longest()} tokens, and max_tokens is {max_tokens}.")
+        return {"ids": ids.padded(EMPTY_ID, max_tokens or max(ids.longest(), 1))}
+
+    def _example_ids(self) -> dict[str, np.ndarray]:
+        return self.input_ids(["a"])
+
+    def _of_ids(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"logits": self._network(inputs["ids"])}
 
     def _probabilities(self, ids: Tensor) -> Tensor:
         return ops.softmax(self._network(ids, training=False))

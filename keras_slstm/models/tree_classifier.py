@@ -17,11 +17,11 @@ from keras_slstm._typing import Config, Tensor
 from keras_slstm.datasets.further_inputs import add_features
 from keras_slstm.datasets.labels import UNLABELLED
 from keras_slstm.datasets.ragged import rows_of
-from keras_slstm.datasets.tensors import checked_trees, ragged_inputs
+from keras_slstm.datasets.tensors import checked_trees, padded_inputs, ragged_inputs
 from keras_slstm.layers import NodeWise, TreeRoot
 from keras_slstm.layers.tree_root import root_rows
-from keras_slstm.models._built_in import BuiltInModel
 from keras_slstm.models._from_options import arguments
+from keras_slstm.models._on_ids import Classifier
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import TreePreprocessor, for_outputs
 from keras_slstm.models.tree_encoder import TreeEncoder
@@ -36,7 +36,7 @@ _OUTPUTS = ("nodes", "root")
 
 
 @serializable
-class TreeClassifier(BuiltInModel):
+class TreeClassifier(Classifier):
     """Embeds a tree's tokens, runs a tree cell over it, and scores each node.
 
     It takes `{"tokens", "children"}`, ragged or padded, and returns `{"root", "nodes"}` logits.
@@ -219,6 +219,36 @@ class TreeClassifier(BuiltInModel):
         )
         explained = [tree.with_labels([next(labels) for _ in tree.tokens]) for tree in trees]
         return explained[0] if is_one else explained
+
+    def input_ids(
+        self, trees: Iterable[Tree], features: Any = None, max_nodes: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """Returns the padded inputs of an export to ONNX or LiteRT.
+
+        Args:
+            features: As for `classify`.
+            max_nodes: The width to pad to, for an export with fixed sizes.
+        """
+        inputs = ragged_inputs(list(checked_trees(trees)))
+        tokens = inputs.pop("tokens")
+        if max_nodes is not None and tokens.longest() > max_nodes:
+            raise ValueError(f"A tree has {tokens.longest()} nodes, and max_nodes is {max_nodes}.")
+        if features is not None:
+            add_features(inputs, {"features": features})
+        words = self.tree_encoder.reader.words(tokens.values)
+        flat = {name: words.pop(name) for name in ("groups", "owners") if name in words}
+        inputs |= {name: tokens.with_values(ids) for name, ids in words.items()}
+        return padded_inputs(inputs, max_nodes or tokens.longest(), has_pieces=False) | flat
+
+    def _example_ids(self) -> dict[str, np.ndarray]:
+        dim = self._options.feature_dim
+        return self.input_ids([Tree(["a"], [[]])], [np.zeros((1, dim))] if dim else None)
+
+    def _of_ids(self, inputs: Config) -> Config:
+        words = dict(inputs)
+        children, features = words.pop("children"), words.pop("features", None)
+        nodes = self.get_layer("nodes")(self.tree_encoder(words, children, features))
+        return {"nodes": nodes, "root": self.get_layer("root")(nodes, children)}
 
     def _parser(self) -> TreeParser:
         if self.parser is None:

@@ -71,8 +71,8 @@ class TreeParser(TextModel):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
         require_whole(2, max_words=max_words)
         vocabulary = tuple(known_tokens(vocabulary))
-        usual = BasicLSTMCell(128, recurrent_dropout=0.1, dtype=dtype)
-        cell = sequence_template(usual if cell is None else cell, 128, dtype)
+        cell = BasicLSTMCell(128, recurrent_dropout=0.1) if cell is None else cell
+        cell = sequence_template(cell, 128, dtype)
         options = arguments(locals())
 
         fields = [Field("tokens", "string", (None,), ragged=True)]

@@ -22,7 +22,11 @@ def export_for_serving(
         path: A local folder that holds this model's versions.
         limits: How much each row of a request may ask for.
     """
-    backend.require_tensorflow("A SavedModel")
+    backend.require_tensorflow(
+        "A SavedModel",
+        ' Here, run `model.save("model.keras")`, and there '
+        '`ks.export_for_serving(keras.saving.load_model("model.keras"), path)`.',
+    )
     from keras_slstm.tensorflow.serving.export import write_version
 
     return write_version(model, path, limits or ServingLimits())

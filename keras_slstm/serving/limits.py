@@ -10,7 +10,8 @@ class ServingLimits:
     """Bounds on each row of a request, fixed in the export.
 
     Args:
-        max_bytes: The size of a string. It is checked before any parsing.
+        max_bytes: The size of a string, or of all the strings in a row of one input. It is
+            checked before any parsing.
         max_nodes: The nodes in a tree.
         max_tokens: The tokens in a text, or the steps in a sequence.
         max_length: The tokens that a model writes.

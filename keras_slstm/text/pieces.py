@@ -21,7 +21,7 @@ def is_tokenizer(value: Any) -> bool:
 
 @serializable
 class Pieces:
-    """A tokenizer with its vocabulary in its config, as a built-in model is saved as its arguments."""
+    """A tokenizer with its vocabulary in its config, which is all that a model saves of it."""
 
     def __init__(self, tokenizer: Any):
         if getattr(tokenizer, "sequence_length", None) or "int" not in tokenizer.compute_dtype:

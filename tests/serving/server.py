@@ -1,7 +1,11 @@
-"""What stands in for TensorFlow Serving: its loader, its JSON rules and its batcher."""
+"""What stands in for TensorFlow Serving: its loader, its JSON rules and its batcher.
+
+`LOADER_PYTHON` names another environment's Python, whose TensorFlow then loads the exports.
+"""
 
 import io
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -34,7 +38,8 @@ class Server:
 
     def run(self, requests, threads=1):
         job = str(self.path), [self._feeds(*request) for request in requests], threads
-        command = [sys.executable, Path(__file__).with_name("c_session.py")]
+        python = os.environ.get("LOADER_PYTHON", sys.executable)
+        command = [python, Path(__file__).with_name("c_session.py")]
         done = subprocess.run(command, input=pickle.dumps(job), capture_output=True, check=False)
         assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
         stream, results, memory = io.BytesIO(done.stdout), [], []

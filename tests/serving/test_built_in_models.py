@@ -91,6 +91,43 @@ def test_tree_classifier(served):
     assert_close(server.run([server.parse(ks.request_body(trees))]).answers[0]["root"], logits)
 
 
+def test_large_and_uneven_requests_get_each_rows_own_answer(served):
+    for name, key, rows in [("trees", "trees", TREES * 3000), ("translate", "texts", TEXTS * 60)]:
+        server = served(name)[1]
+        few, many = server.ask({key: rows[:3]}, {key: [*rows, "a" * 300]})
+        assert b"max_bytes" in many["error"][-1]
+        for output, values in few.items():
+            same = np.testing.assert_equal if values.dtype == object else assert_close
+            same(many[output][:-1], np.concatenate([values] * (len(rows) // 3)))
+
+
+def test_the_padded_signature_bounds_bytes_and_names_a_tree_of_a_large_request(served):
+    server = served("trees")[1]
+    _, good = server.parse(ks.request_body([ks.Tree.from_brackets(TREES[0])]))
+    long = {**good, "tokens": [["a" * 50] * 5]}
+    many = {name: rows * 8000 for name, rows in good.items()}
+    broken = {**many, "children": [*many["children"][1:], [[9, -1]] * 5]}
+    one, *answers = server.ask(good, many, long, broken, signature="padded")
+    assert_close(answers[0]["root"], np.repeat(one["root"], 8000, axis=0))
+    assert "In row 0, tokens has 250 bytes, which is more than max_bytes=99" in answers[1]
+    assert "In tree 7999, node 0 has child 9" in answers[2]
+
+
+def test_a_request_of_the_wrong_rank_is_told_so(served):
+    server = served("trees")[1]
+    (answer,) = server.ask({"trees": [[TREES[0]]]})
+    assert re.search(r"invalid argument.*trees must have rank 1.*has rank.*2", answer)
+    _, good = server.parse(ks.request_body([ks.Tree.from_brackets(TREES[0])]))
+    (answer,) = server.ask({**good, "children": [[0, 1]]}, signature="padded")
+    assert "children must have rank 3" in answer
+
+
+def test_the_batching_settings_pad_and_never_split(served):
+    settings = (served("trees")[1].path / "batching_params.pbtxt").read_text().splitlines()
+    assert "pad_variable_length_inputs: true" in settings
+    assert "enable_large_batch_splitting { value: false }" in settings
+
+
 def test_sequence_classifier(served):
     model, server = served("texts")
     answer = good_rows(server, "texts", TEXTS, BAD_TEXTS)

@@ -13,6 +13,7 @@ from keras_slstm._backend.tensorflow import (
     gradients,
     kernels,
     loops,
+    portable,
     purpose,
     steps,
     tracing,
@@ -73,6 +74,9 @@ class TensorFlow(Backend):
         return tf.convert_to_tensor(variable)
 
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
+        if portable.runtime():
+            return portable.take(values, indices)
+
         # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
         @custom_gradient
         def take(values: Tensor) -> tuple[list[Tensor], Callable]:
@@ -88,17 +92,26 @@ class TensorFlow(Backend):
         return take(values)[0] if values.dtype.is_floating else tf.gather(values, indices)
 
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
-        return tf.gather(table.value, ids)
+        return (portable.take if portable.runtime() else tf.gather)(table.value, ids)
+
+    def summed_rows(
+        self, table: keras.Variable, ids: Tensor, runs: Tensor, count: Tensor
+    ) -> Tensor:
+        if self.is_portable():
+            return super().summed_rows(table, ids, runs, count)
+        # This never holds all the rows, which for one long word would be many times its size.
+        return tf.sparse.segment_sum(table.value, ids, runs, count, sparse_gradient=True)
 
     def once_for_each(self, ids: Tensor, look_up: Callable[[Tensor], Tensor]) -> Tensor:
         distinct, places = tf.unique(ids)
         return self.take(look_up(distinct), places)
 
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
-        return tf.math.unsorted_segment_sum(values, ids, count)
+        total = portable.segment_sum if portable.runtime() else tf.math.unsorted_segment_sum
+        return total(values, ids, count)
 
     def argsort(self, keys: Tensor) -> Tensor:
-        return tf.argsort(keys, stable=True)
+        return portable.argsort(keys) if portable.runtime() else tf.argsort(keys, stable=True)
 
     def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
         return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
@@ -144,7 +157,16 @@ class TensorFlow(Backend):
         return tf.distribute.get_replica_context().all_reduce("MEAN", value)
 
     def checked(self, value: Tensor, faults: Tensor, message: str, details: Details) -> Tensor:
-        return checks.checked(value, faults, message, details)
+        if not portable.runtime():
+            return checks.checked(value, faults, message, details)
+        portable.note(faults)
+        return value
+
+    def is_portable(self) -> bool:
+        return portable.runtime() is not None
+
+    def unless_broken(self, values: Tensor) -> Tensor:
+        return portable.unless_broken(values) if self.is_portable() else values
 
     def required(self, value: Tensor, holds: Tensor, message: str, *numbers: Tensor) -> Tensor:
         if self.is_concrete(holds):
@@ -168,6 +190,8 @@ class TensorFlow(Backend):
         lengths: list[Tensor] | None = None,
         return_outputs: bool = True,
     ) -> tuple[list[Tensor], Tensor | None]:
+        if lengths and self.is_portable():
+            return portable.scan(body, states, inputs, lengths, return_outputs)
         scan = super().scan if tf.executing_eagerly() else loops.scan
         return scan(body, states, inputs, lengths, return_outputs)
 

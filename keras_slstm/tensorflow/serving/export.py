@@ -15,6 +15,14 @@ from keras_slstm.tensorflow.serving.padded import padded_signature
 from keras_slstm.tensorflow.serving.signature import Signature
 from keras_slstm.tensorflow.serving.warm_up import write_warm_up
 
+# When it splits a request, the server joins the parts' outputs without comparing their widths.
+_BATCHING = """\
+max_batch_size { value: 256 }
+batch_timeout_micros { value: 1000 }
+max_enqueued_batches { value: 16 }
+pad_variable_length_inputs: true
+enable_large_batch_splitting { value: false }
+"""
 _TEXT_MODELS: dict[type, Callable] = {
     SequenceClassifier: strings.sequence_classifier,
     NextTokenModel: strings.language_model,
@@ -33,7 +41,7 @@ def write_version(model: keras.Model, path: str | os.PathLike[str], limits: Serv
     archive.track(model)
     for name, signature in signatures.items():
         # A server refuses a version whose warm-up fails, so that is found out here.
-        archive.add_endpoint(name, signature.function, [signature.specs])(signature.example)
+        archive.add_endpoint(name, signature.answer, [signature.specs])(signature.example)
 
     folder.mkdir(parents=True, exist_ok=True)
     # A server ignores a folder whose name is not a number.
@@ -41,6 +49,7 @@ def write_version(model: keras.Model, path: str | os.PathLike[str], limits: Serv
         draft = Path(scratch, "model")
         archive.write_out(str(draft), verbose=False)
         write_warm_up(draft, signatures)
+        (draft / "batching_params.pbtxt").write_text(_BATCHING)
         return _publish(draft, folder)
 
 

@@ -4,8 +4,6 @@ A server that batches requests pads them with whatever a tensor starts with, so 
 lengths may be read.
 """
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -14,22 +12,19 @@ from keras_slstm._engine.forest import read_forest
 from keras_slstm._typing import Tensor
 from keras_slstm.layers import TreeRNN
 from keras_slstm.serving.limits import ServingLimits
-from keras_slstm.tensorflow.serving.groups import in_groups
+from keras_slstm.tensorflow.serving.groups import in_groups, shares_of
+from keras_slstm.tensorflow.serving.names import inputs_of, named_outputs
 from keras_slstm.tensorflow.serving.padding_safety import ignores_padding
 from keras_slstm.tensorflow.serving.signature import Signature
-from keras_slstm.tensorflow.serving.streaming import call_from, states_of
+from keras_slstm.tensorflow.serving.streaming import call_from, require_free_names, states_of
 
 _CHILDREN = "children"
+# The nodes, steps and bytes that are worked on at a time.
+_MOST_AT_ONCE = 1 << 16
 
 
 def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
-    if not getattr(model, "inputs", None):
-        raise ValueError(
-            "export_for_serving needs a built functional or Sequential model, whose inputs have "
-            "names and types. Wrap this one: keras.Model(inputs, model(inputs))."
-        )
-    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-    inputs = _named(structure, [tensor.name for tensor in keras.tree.flatten(structure)])
+    structure, inputs = inputs_of(model)
     trees = sorted(
         (name[: -len(_CHILDREN)] for name in inputs if name.endswith(_CHILDREN)), key=len
     )
@@ -43,9 +38,8 @@ def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
     for length in keras.tree.flatten(length_names):
         specs.setdefault(length, tf.TensorSpec([None], tf.int32, length))
 
+    require_free_names(specs, states_of(model))
     for name, state in states_of(model).items():
-        if name in specs:
-            raise ValueError(f"The name '{name}' is needed for the state of a stateful layer.")
         specs[name] = tf.TensorSpec([None, *state.shape[1:]], _dense(state.value).dtype, name)
 
     def answer(request: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -54,9 +48,7 @@ def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
             for name, x in inputs.items()
         ]
         outputs, states = call_from(model, keras.tree.pack_sequence_as(structure, values), request)
-        count = len(keras.tree.flatten(outputs))
-        names = ["outputs"] if count == 1 else [f"outputs_{index}" for index in range(count)]
-        return {name: _dense(value) for name, value in (_named(outputs, names) | states).items()}
+        return {name: _dense(value) for name, value in (named_outputs(outputs) | states).items()}
 
     padded = {n: x for n, x in inputs.items() if not x.ragged and x.shape[1:2] == (None,)}
     all_at_once = not padded or ignores_padding(model, [*padded.values()])
@@ -66,16 +58,23 @@ def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
         for name, lengths in length_names.items():
             for axis, length in enumerate(lengths, 1):
                 request[length] = _checked_length(request, length, name, axis, limits)
-        if all_at_once:
-            return answer(request)
-        # Within a group, an error would give a tree another number.
-        roots = [
-            _roots(model, request, name, length_names[name])
-            for name in inputs
-            if name.endswith(_CHILDREN)
+        along = {name: request[lengths[0]] for name, lengths in length_names.items() if lengths}
+        sizes = [
+            _checked_bytes(request[name], along.get(name), name, limits)
+            for name, x in inputs.items()
+            if x.dtype == "string"
         ]
-        with tf.control_dependencies(roots):
-            return in_groups(answer, request, [request[length_names[name][0]] for name in padded])
+        if not (along or sizes):
+            return answer(request)
+        keys = [shares_of(tf.reduce_max([*along.values(), *sizes], axis=0), _MOST_AT_ONCE)]
+        keys += [] if all_at_once else [along[name] for name in padded]
+
+        def check_trees() -> list[Tensor]:
+            """Within a group, an error would give a tree another number."""
+            names = (prefix + _CHILDREN for prefix in trees)
+            return [_roots(model, request, name, length_names[name]) for name in names]
+
+        return in_groups(answer, request, keys, before_several=check_trees)
 
     # The smallest request: one node, with no children.
     example = {
@@ -103,16 +102,6 @@ def _spec(name: str, declared: keras.KerasTensor) -> tf.TensorSpec:
     # A request has as many slots as its own trees need, whatever width the model declared.
     rest = [declared.shape[1], None] if name.endswith(_CHILDREN) else declared.shape[1:]
     return tf.TensorSpec([None, *rest], declared.dtype, name)
-
-
-def _named(structure: Any, defaults: list[str]) -> dict[str, Any]:
-    """Each leaf under the keys of the dicts that hold it, or under its default name."""
-    return {
-        "_".join(map(str, path)) if any(isinstance(key, str) for key in path) else default: leaf
-        for (path, leaf), default in zip(
-            keras.tree.flatten_with_path(structure), defaults, strict=True
-        )
-    }
 
 
 def _length_names(name: str, shape: tuple, trees: list[str]) -> list[str]:
@@ -147,6 +136,23 @@ def _checked_length(
         f"In row {{}}, {length} is {{}}. It must be from 0 to {limit}={getattr(limits, limit)}, "
         f"and fit {name}, which has room for {{}}.",
         lambda row: [row, lengths[row], shape[axis]],
+    )
+
+
+def _checked_bytes(
+    strings: Tensor, lengths: Tensor | None, name: str, limits: ServingLimits
+) -> Tensor:
+    """The size of each row's strings, less its padding."""
+    sizes = tf.strings.length(strings)
+    sizes = tf.reduce_sum(sizes, range(2, strings.shape.rank)) if strings.shape.rank > 2 else sizes
+    if lengths is not None:
+        sizes *= tf.sequence_mask(lengths, tf.shape(sizes)[1], tf.int32)
+    sizes = tf.reduce_sum(sizes, 1) if strings.shape.rank > 1 else sizes
+    return backend.checked(
+        sizes,
+        sizes > limits.max_bytes,
+        f"In row {{}}, {name} has {{}} bytes, which is more than max_bytes={limits.max_bytes}.",
+        lambda row: [row, sizes[row]],
     )
 
 

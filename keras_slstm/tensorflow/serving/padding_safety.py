@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from keras_slstm.layers import FastRNN, NodeWise, TreeLSTM, TreeRNN, TreeRoot
+from keras_slstm.layers import FastRNN, NodeWise, TreeLSTM, TreePool, TreeRNN, TreeRoot
 from keras_slstm.models import TreeEncoder
 
 
@@ -47,7 +47,7 @@ def ignores_padding(model: keras.Model, padded: list[keras.KerasTensor]) -> bool
 def _after(layer: Any, padding: _Padding) -> _Padding | None:
     """The padding of a layer's output, given that of its inputs, or `None` if it is read."""
     kind, zeros, masked = type(layer), padding is _Padding.ZEROS, padding is _Padding.MASKED
-    if kind in (TreeRNN, TreeLSTM, TreeRoot, TreeEncoder):
+    if kind in (TreeRNN, TreeLSTM, TreeRoot, TreePool, TreeEncoder):
         return _Padding.MASKED
     if kind is layers.StringLookup and layer.output_mode == "int" and layer.num_oov_indices:
         return _Padding.ZEROS if zeros and layer(tf.constant([""]))[0] == 0 else _Padding.ANYTHING

@@ -6,7 +6,10 @@ from keras_slstm._engine.rows import count_each
 from keras_slstm._typing import Tensor
 from keras_slstm.models import TreeParser
 from keras_slstm.models._parses import CLOSERS, STOPS, joined_parses, part_starts
-from keras_slstm.tensorflow.serving.groups import in_like_lengths
+from keras_slstm.tensorflow.serving.groups import in_groups, like_sizes
+
+# In words.
+_SHORT, _MOST_AT_ONCE = 24, 1 << 13
 
 
 class Parsed:
@@ -18,13 +21,16 @@ class Parsed:
         parts = tf.concat([part_starts(splits, stops, closers, parser.max_words), splits[-1:]], 0)
         ids = parser._in_graph("tokens").ids(flat)
 
-        def spans(rows: tf.RaggedTensor) -> tf.RaggedTensor:
-            lengths = tf.cast(rows.row_lengths(), tf.int32)
-            found = tf.stack(parser._spans(rows, lengths), -1)
-            return tf.RaggedTensor.from_tensor(found, lengths)
+        def spans(rows: dict[str, Tensor]) -> dict[str, Tensor]:
+            own = rows["ids"][:, : tf.reduce_max(tf.concat([rows["lengths"], [0]], 0))]
+            return {"spans": tf.stack(parser._spans(own, rows["lengths"]), -1)}
 
-        found = in_like_lengths(spans, tf.RaggedTensor.from_row_splits(ids, parts, validate=False))
-        self._nodes = nodes = joined_parses(splits, parts, *tf.unstack(found.values, axis=1))
+        lengths = parts[1:] - parts[:-1]
+        padded = tf.RaggedTensor.from_row_splits(ids, parts, validate=False).to_tensor()
+        keys = like_sizes(lengths, _SHORT, _MOST_AT_ONCE)
+        found = in_groups(spans, {"ids": padded, "lengths": lengths}, keys)["spans"]
+        found = tf.boolean_mask(found, tf.sequence_mask(lengths, tf.shape(found)[1]))
+        self._nodes = nodes = joined_parses(splits, parts, *tf.unstack(found, 2, axis=1))
         self._is_leaf = tf.equal(nodes.ends - nodes.starts, 1)
         self._tokens = tf.where(self._is_leaf, tf.gather(flat, nodes.starts), "")
 

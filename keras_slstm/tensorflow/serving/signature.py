@@ -22,3 +22,14 @@ class Signature(NamedTuple):
         example = {name: tf.constant([value]) for name, value in row.items()}
         specs = {name: tf.TensorSpec([None], value.dtype, name) for name, value in example.items()}
         return cls(lambda inputs: function(**inputs), specs, example)
+
+    def answer(self, request: dict[str, Tensor]) -> dict[str, Tensor]:
+        """`function`, once each input has its rank. The server does not check that."""
+        checks = []
+        for name, spec in self.specs.items():
+            # `tf.rank` would take the signature's word for it.
+            rank, shape = tf.raw_ops.Rank(input=request[name]), spec.shape.as_list()
+            message = f"The input {name} must have rank {len(shape)}, with the shape {shape}, but has rank"
+            checks.append(tf.raw_ops.Assert(condition=rank == len(shape), data=[message, rank]))
+        with tf.control_dependencies(checks):
+            return self.function({name: tf.identity(x) for name, x in request.items()})

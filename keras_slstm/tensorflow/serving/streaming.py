@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from keras_slstm._typing import Tensor
+from keras_slstm.tensorflow.serving.names import inputs_of, named_outputs
 
 
 def states_of(model: keras.Model) -> dict[str, keras.Variable]:
@@ -55,3 +56,36 @@ def call_from(
         if value is not None and not any(variable is state for state in states.values()):
             variable.assign(value)
     return outputs, {name: scope.get_current_value(state) for name, state in states.items()}
+
+
+def stateless_model(model: keras.Model) -> keras.Model:
+    structure, own = inputs_of(model)
+    states = states_of(model)
+    if not states:
+        raise ValueError("The model has no layer with stateful=True.")
+    require_free_names(own, states)
+
+    class Step(keras.Layer):
+        def __init__(self) -> None:
+            super().__init__(autocast=False)
+            self.model, self.built = model, True
+
+        def call(self, request: dict[str, Tensor]) -> dict[str, Tensor]:
+            given = keras.tree.pack_sequence_as(structure, [request[name] for name in own])
+            outputs, following = call_from(model, given, request)
+            return named_outputs(outputs) | following
+
+    inputs = {
+        name: keras.Input(x.shape[1:], dtype=x.dtype, name=name)
+        for name, x in (own | states).items()
+    }
+    stateless = keras.Model(inputs, Step()(inputs))
+    # Keras exports only a model that has been called.
+    examples = (own | states).items()
+    stateless({name: tf.zeros([size or 1 for size in x.shape], x.dtype) for name, x in examples})
+    return stateless
+
+
+def require_free_names(inputs: dict[str, Any], states: dict[str, keras.Variable]) -> None:
+    for name in states.keys() & inputs.keys():
+        raise ValueError(f"The name '{name}' is needed for the state of a stateful layer.")

@@ -11,11 +11,14 @@ from keras_slstm.models.next_token_model import NextTokenModel
 from keras_slstm.models.text_model import TextModel
 from keras_slstm.serving.limits import ServingLimits
 from keras_slstm.tensorflow.serving.brackets import Brackets
+from keras_slstm.tensorflow.serving.groups import in_groups, like_sizes, shares_of
 from keras_slstm.tensorflow.serving.parsing import Parsed
 from keras_slstm.tensorflow.serving.rows import Rows
 from keras_slstm.tensorflow.serving.signature import Signature
 
 _USUAL_LENGTH, _USUAL_BEAM_WIDTH = 100, 4
+# In bytes. Trees need no padding, so more of them go together, whatever their sizes.
+_SHORT_TEXT, _TEXT_AT_ONCE, _BRACKETS_AT_ONCE = 128, 1 << 14, 1 << 17
 
 
 def tree_classifier(model: TreeClassifier, limits: ServingLimits) -> dict[str, Signature]:
@@ -49,9 +52,9 @@ def tree_classifier(model: TreeClassifier, limits: ServingLimits) -> dict[str, S
         trees = parsed.brackets(tf.argmax(logits["nodes"].values, axis=1))
         return _classes(rows, logits["root"], model, trees=trees)
 
-    signatures = {"serving_default": Signature.of_scalars(classify, trees="(0 word)")}
+    signatures = {"serving_default": _signature(classify, trees="(0 word)")}
     if model.parser is not None:
-        signatures["texts"] = Signature.of_scalars(explain, texts="a short text.")
+        signatures["texts"] = _signature(explain, texts="a short text.")
     return signatures
 
 
@@ -60,7 +63,7 @@ def sequence_classifier(model: SequenceClassifier, limits: ServingLimits) -> dic
         rows, (texts,) = _short_texts(model, limits, texts)
         return _classes(rows, model.logits_in_graph(texts), model)
 
-    return {"serving_default": Signature.of_scalars(classify, texts="a")}
+    return {"serving_default": _signature(classify, texts="a")}
 
 
 def language_model(model: NextTokenModel, limits: ServingLimits) -> dict[str, Signature]:
@@ -78,7 +81,7 @@ def language_model(model: NextTokenModel, limits: ServingLimits) -> dict[str, Si
     }
     method = model.generate_in_graph
     return {
-        "serving_default": Signature.of_scalars(greedy, prompts="a"),
+        "serving_default": _signature(greedy, prompts="a"),
         "with_options": _with_options(model, method, limits, ranges, "prompts", "continuations"),
     }
 
@@ -97,9 +100,22 @@ def seq2seq(model: Seq2Seq, limits: ServingLimits) -> dict[str, Signature]:
     }
     method = model.translate_in_graph
     return {
-        "serving_default": Signature.of_scalars(usual, texts="a"),
+        "serving_default": _signature(usual, texts="a"),
         "with_options": _with_options(model, method, limits, ranges, "texts", "translations"),
     }
+
+
+def _signature(function: Callable, **row: Any) -> Signature:
+    """Takes values such as `row` for each row, and works on a bounded share of them at a time."""
+    whole, strings = Signature.of_scalars(function, **row), next(iter(row))
+
+    def answer(request: dict[str, Tensor]) -> dict[str, Tensor]:
+        sizes = tf.strings.length(request[strings])
+        if strings == "trees":
+            return in_groups(whole.function, request, [shares_of(sizes, _BRACKETS_AT_ONCE)])
+        return in_groups(whole.function, request, like_sizes(sizes, _SHORT_TEXT, _TEXT_AT_ONCE))
+
+    return whole._replace(function=answer)
 
 
 def _with_options(
@@ -130,7 +146,7 @@ def _with_options(
         return rows.answer(**{output_name: results})
 
     example = {name: low for name, (low, _) in ranges.items()} | {"max_length": 1}
-    return Signature.of_scalars(decode, **{input_name: "a"}, **example)
+    return _signature(decode, **{input_name: "a"}, **example)
 
 
 def _readable(rows: Rows, texts: Tensor, limits: ServingLimits, *beside: Any) -> tuple:

@@ -1,0 +1,20 @@
+"""A stateful model as one that keeps no state, for any kind of export."""
+
+import keras
+
+from keras_slstm._backend import backend
+
+
+def with_explicit_states(model: keras.Model) -> keras.Model:
+    """A model on the same weights that takes its states as inputs, and returns the next ones.
+
+    Its inputs and outputs are dicts, named as in `export_for_serving`: the model's own, and
+    `state_0`, `state_1` and so on. It is only for export, where it takes any number of rows.
+
+    Example:
+        >>> with_explicit_states(forecaster).export("forecast.onnx", format="onnx")
+    """
+    backend.require_tensorflow("A model with explicit states")
+    from keras_slstm.tensorflow.serving.streaming import stateless_model
+
+    return stateless_model(model)
