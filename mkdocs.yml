@@ -15,11 +15,14 @@ nav:
   - index.md
   - cells.md
   - trees.md
+  - tasks.md
   - data.md
   - models.md
+  - text.md
   - custom-cells.md
   - backends.md
   - serving.md
+  - runtimes.md
   - distribution.md
   - results.md
   - performance.md

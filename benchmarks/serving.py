@@ -35,15 +35,3 @@ with tempfile.TemporaryDirectory() as folder:
             seconds = np.array(server.run(requests).seconds[10:])
             median, slow = 1e3 * np.percentile(seconds, [50, 99])
             print(f"| {kind} | {size} | {median:.1f} | {slow:.1f} | {size / seconds.mean():,.0f} |")
-
-    # The longest parts, the most parts, and the most bytes that the default limits allow.
-    limits = ks.ServingLimits()
-    at_the_limit = [
-        "a " * limits.max_tokens,
-        "a . " * (limits.max_tokens // 2),
-        "1." * (limits.max_bytes // 2),
-    ]
-    for text in at_the_limit:
-        run = server.run([("texts", {"texts": [x]}) for x in ("a", "a", text, text)])
-        more = (run.memory[-1] - run.memory[1]) / 2**20
-        print(f"{text[:8]!r}...: {1e3 * run.seconds[-1]:.0f} ms, and {more:.0f} MiB more")

@@ -21,21 +21,13 @@ def make_model(uses_tree: bool) -> keras.Model:
     x["numbers"] = keras.Input((None, 2))
     kinds, sides = (layers.Embedding(8, 16)(x[name]) for name in ("tokens", "relations"))
     nodes = layers.Dense(64, "relu")(layers.Concatenate()([kinds, sides, x["numbers"]]))
-    if uses_tree:
-        nodes = ks.TreeRNN(ks.ChildSumTreeLSTMCell(64), True)(nodes, x["children"], sides)
-    nodes = layers.Dense(64, "relu")(nodes)
+    tree = ks.TreeRNN(ks.ChildSumTreeLSTMCell(64), return_nodes=True)
+    nodes = layers.Dense(64, "relu")(tree(nodes, x["children"], sides) if uses_tree else nodes)
     whole = layers.Dense(64, "relu")(ks.TreePool("sum")(nodes, x["children"]))
-    outputs = {
-        "nodes": layers.Dense(1, name="nodes")(nodes),
-        "root": layers.Dense(1, name="root")(whole),
-    }
-    model, rate = keras.Model(x, outputs), keras.optimizers.schedules.CosineDecay(0.005, 3750)
-    metrics = {name: [ks.NodeMetric("mae")] for name in outputs}
-    model.compile(
-        keras.optimizers.Adam(rate),
-        {name: ks.NodeLoss("huber") for name in outputs},
-        metrics=metrics,
-    )
+    y = {name: layers.Dense(1, name=name)(h) for name, h in [("nodes", nodes), ("root", whole)]}
+    model, rate = keras.Model(x, y), keras.optimizers.schedules.CosineDecay(0.005, 3750)
+    losses, metrics = {k: ks.NodeLoss("huber") for k in y}, {k: [ks.NodeMetric("mae")] for k in y}
+    model.compile(keras.optimizers.Adam(rate), losses, metrics=metrics)
     return model
 
 

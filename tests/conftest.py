@@ -13,6 +13,9 @@ IS_GLIBC = platform.libc_ver()[0] == "glibc"
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # The threads of two PyTorch processes would spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# On a GPU, JAX would give the first process all the memory, and round products to ten bits.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -10,8 +10,8 @@ def blocks_of(page, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def run_page(page):
+def run_page(page, languages="python"):
     """Runs the blocks in order, as one script, and returns its names."""
     names = {"__name__": "snippet"}
-    exec(compile("\n".join(blocks_of(page)), str(page), "exec"), names)
+    exec(compile("\n".join(blocks_of(page, f"(?:{languages})")), str(page), "exec"), names)
     return names

@@ -6,6 +6,7 @@ import pytest
 
 import keras_slstm as ks
 from tests.helpers import BACKEND, as_numpy, assert_close, randomize
+from tests.snippets import run_page
 
 keras_hub = pytest.importorskip("keras_hub")
 pytestmark = pytest.mark.hub
@@ -103,3 +104,7 @@ def test_minilm_by_its_name():
     )
     assert means[0] @ means[1] > means[0] @ means[2] + 0.2
     assert encoder.pieces_of_words(["Guitar"]) == {"Guitar": [2858]}
+
+
+def test_the_recipes_run_with_the_one_that_needs_a_download():
+    assert run_page("docs/tasks.md", "python|py")["encoder"].trainable

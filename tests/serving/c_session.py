@@ -13,7 +13,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 POINTER = c.c_void_p
 TYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool", 7: "object"}
@@ -121,14 +120,17 @@ class Session:
 
 def main():
     path, requests, threads = pickle.load(sys.stdin.buffer)
-    session, memory, tenth = Session(path), [], len(requests) // 10 + 1
+    session, tenth = Session(path), len(requests) // 10 + 1
     assert not {"tensorflow", "keras", "keras_slstm"} & set(sys.modules)
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(requests), tenth):
             # Answers leave at once, so that the memory is the session's own.
             answers = list(pool.map(session.run, requests[start : start + tenth]))
-            memory.append(psutil.Process().memory_info().rss)
-            pickle.dump((answers, memory[-1]), sys.stdout.buffer)
+            status = Path("/proc/self/status").read_text()
+            now, peak = (
+                1024 * int(status.split(key)[1].split()[0]) for key in ("RSS:", "HWM:")
+            )
+            pickle.dump((answers, now, peak), sys.stdout.buffer)
 
 
 if __name__ == "__main__":

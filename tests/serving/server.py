@@ -23,6 +23,7 @@ class Run(NamedTuple):
     answers: list
     seconds: list
     memory: list
+    peak: int
 
 
 class Server:
@@ -36,17 +37,19 @@ class Server:
         """For each request, its outputs by name, or the text of its error."""
         return self.run([(signature, request) for request in requests]).answers
 
-    def run(self, requests, threads=1):
+    def run(self, requests, threads=1, max_bytes=None):
         job = str(self.path), [self._feeds(*request) for request in requests], threads
         python = os.environ.get("LOADER_PYTHON", sys.executable)
         command = [python, Path(__file__).with_name("c_session.py")]
+        if max_bytes:
+            command = ["prlimit", f"--data={max_bytes}", *command]
         done = subprocess.run(command, input=pickle.dumps(job), capture_output=True, check=False)
         assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
         stream, results, memory = io.BytesIO(done.stdout), [], []
         while stream.tell() < len(done.stdout):
-            part, used = pickle.load(stream)
+            part, used, peak = pickle.load(stream)
             results, memory = results + part, [*memory, used]
-        return Run(*map(list, zip(*results, strict=True)), memory)
+        return Run(*map(list, zip(*results, strict=True)), memory, peak)
 
     def _feeds(self, name, request):
         signature = self.signatures[name]

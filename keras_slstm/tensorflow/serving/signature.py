@@ -29,7 +29,7 @@ class Signature(NamedTuple):
         for name, spec in self.specs.items():
             # `tf.rank` would take the signature's word for it.
             rank, shape = tf.raw_ops.Rank(input=request[name]), spec.shape.as_list()
-            message = f"The input {name} must have rank {len(shape)}, with the shape {shape}, but has rank"
+            message = f"The input {name} needs rank {len(shape)}, as in {shape}, but has rank"
             checks.append(tf.raw_ops.Assert(condition=rank == len(shape), data=[message, rank]))
         with tf.control_dependencies(checks):
             return self.function({name: tf.identity(x) for name, x in request.items()})
