@@ -20,6 +20,7 @@ CELLS = {
     "layer-norm-lstm": ks.LayerNormLSTMCell,
     "memory-lstm": ks.MemoryLSTMCell,
 }
+CELL_RATES = ("recurrent_dropout", "weight_dropout", "zoneout")
 
 
 def positive(kind: type) -> Callable[[str], Any]:
@@ -50,6 +51,8 @@ def training_parser(description: str | None, **defaults: Any) -> argparse.Argume
     add("--embedding-dim", type=whole, help="the width of a token's vector")
     add("--dropout", type=float, help="the rate between layers")
     add("--recurrent-dropout", type=float, default=0.0, help="the rate on the cell's state")
+    add("--weight-dropout", type=float, default=0.0, help="the rate on the recurrent kernels")
+    add("--zoneout", type=float, default=0.0, help="the chance that a unit keeps its state")
     add("--word-dropout", type=float, default=0.0, help="the share of tokens read as unknown")
     splits = ["words", "whitespace", "character"]
     add("--split", choices=splits, default="whitespace", help="words suits text as it is typed")
@@ -79,4 +82,4 @@ def plain_errors() -> Iterator[None]:
 
 
 def make_cell(args: argparse.Namespace) -> ks.SequenceCell:
-    return CELLS[args.cell](args.units, recurrent_dropout=args.recurrent_dropout)
+    return CELLS[args.cell](args.units, **{name: getattr(args, name) for name in CELL_RATES})

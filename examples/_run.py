@@ -53,10 +53,13 @@ class Run(keras.callbacks.Callback):
         self.state = json.loads((self.folder / "run.json").read_text("utf-8"))
         if self.state["example"] != self.name:
             parser.error(f"{self.folder} holds a run of {self.state['example']}.py")
+        # A flag that is newer than the run had its default there.
+        defaults = {name: parser.get_default(name) for name in self._settings()}
+        self.state["settings"] = defaults | self.state["settings"]
         parser.set_defaults(**self.state["settings"])
         self.args = parser.parse_args()
         for name, value in self._settings().items():
-            if value != (before := self.state["settings"].get(name)):
+            if value != (before := self.state["settings"][name]):
                 parser.error(f"{self.folder} was started with {name}={before}, not {value}")
 
     def start(self, data: Any, new_model: Callable[[], keras.Model], **options: Any) -> keras.Model:

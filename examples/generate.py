@@ -7,7 +7,7 @@ import argparse
 
 import keras
 from _files import python_reference, read_text
-from _flags import existing_path, make_cell, plain_errors, positive, training_parser
+from _flags import CELL_RATES, existing_path, make_cell, plain_errors, positive, training_parser
 from _run import Run
 
 import keras_slstm as ks
@@ -62,7 +62,8 @@ def new_model(args: argparse.Namespace, train: str) -> keras.Model:
     if not args.feed_forward:
         options |= {"num_layers": args.layers, "tie_embeddings": args.tie_embeddings}
         return ks.LanguageModel(vocabulary, make_cell(args), **options)
-    if args.layers > 1 or args.tie_embeddings or args.recurrent_dropout or args.cell != "lstm":
+    has_cell = args.cell != "lstm" or any(getattr(args, name) for name in CELL_RATES)
+    if args.layers > 1 or args.tie_embeddings or has_cell:
         raise ValueError("--feed-forward has one hidden layer, no cell and no tied embeddings.")
     return ks.FeedForwardLanguageModel(vocabulary, args.feed_forward, args.units, **options)
 

@@ -191,6 +191,10 @@ class Backend:
         values[index] = row
         return values
 
+    def seeds_for_a_loop(self, generator: keras.random.SeedGenerator) -> Callable[[list], Any]:
+        """A function from the tensors of a turn of Keras's own loop to a new seed."""
+        return lambda _: generator
+
     def uniform(self, shape: Shape, seed: Tensor, step: Tensor) -> Tensor:
         """float32 numbers in [0, 1), which the two integers decide."""
         rng = np.random.default_rng([int(seed), int(step)])

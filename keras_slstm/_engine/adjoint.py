@@ -4,7 +4,7 @@ Autodiff would copy the state buffers in each turn, and add a small product to e
 gradient. Here the buffers are written in place, and one product at the end gives each kernel's.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import keras
@@ -15,6 +15,7 @@ from keras_slstm._backend.base import Loop, Spec, Traced
 from keras_slstm._engine.routes import Branches, Chain, Plan, Route, Span, Window
 from keras_slstm._engine.rows import count_rows
 from keras_slstm._engine.turn import Operands, Product, Step, Turn
+from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 
 
@@ -43,7 +44,7 @@ class _Records(NamedTuple):
 
 def run_compiled(
     step: Step,
-    variables: Sequence[keras.Variable],
+    weights: Weights,
     route: Route,
     given: list[Tensor],
     inputs: list[Tensor],
@@ -53,7 +54,7 @@ def run_compiled(
     """Runs `step` along `route`.
 
     Args:
-        variables: Those that `step` is known to read.
+        weights: Those that `step` is known to read.
         given: For each state, the first rows of its buffer.
         inputs: Tensors with a row for each node, and spare ones for the last window.
         constants: Tensors that every turn reads whole.
@@ -62,7 +63,7 @@ def run_compiled(
         For trees, the buffer of each state, and an empty list. For a `Chain`, the first state's
         buffer alone, whose given rows have no gradient, and each state after the last turn.
     """
-    shared = [*map(backend.value_of, variables), *constants]
+    shared = [*map(backend.value_of, weights.variables), *weights.masked.values(), *constants]
 
     def specs(nodes: int | None, reads: int | None) -> Operands:
         slots = tuple(route.sources.shape[1:]) if isinstance(route, Branches) else ()
@@ -76,7 +77,7 @@ def run_compiled(
     widths = route.widths()
     nodes, reads = widths[0]
     example = specs(nodes or 3, reads or (7 if getattr(route, "edges", ()) else nodes or 3))
-    turn = Turn(step, variables, example)
+    turn = Turn(step, weights, example)
     if not turn.is_repeatable:
         raise NeedsPlainLoop
     # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`

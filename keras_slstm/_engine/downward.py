@@ -9,12 +9,13 @@ from keras_slstm._backend.base import Loop
 from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.levels import level_sizes, reading_once
+from keras_slstm._engine.levels import level_sizes
 from keras_slstm._engine.routes import Branches, lane_counts
 from keras_slstm._engine.rows import filled_up, indices, starts_of, take, with_last
 from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._engine.upward import Computed
+from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
 from keras_slstm.cells.sequence_cell import SequenceCell
@@ -27,7 +28,7 @@ def run_downward(
     nodes, plan = forest.nodes, schedule_of(forest, "down")
     outputs: Tensor = below.outputs
     count, masks = plan.num_inner, TreeMasks(cell, nodes, outputs.shape[1], training)
-    room = room_for(cell, count, nodes.size)
+    room, weights = room_for(cell, count, nodes.size), Weights.drawn(cell, training)
 
     def in_order(per_row: Tensor) -> Tensor:
         return plan.picked(per_row, 0, count, room)
@@ -46,10 +47,10 @@ def run_downward(
         above, *filled = (filled_up(x, buffer_room(room) + lanes[-1]) for x in (above, *inputs))
         route = Branches(count, above, above, list(map(indices, lanes)), [])
         with suppress(NeedsPlainLoop):
-            states, _ = run_compiled(step, cell.variables, route, zeros, filled, [], loop)
+            states, _ = run_compiled(step, weights, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
-    counts, matmul = level_sizes(plan, nodes.real), reading_once(cell.variables)
+    counts, matmul = level_sizes(plan, nodes.real), weights.read_once()
     in_level = plan.ranks - take(starts_of(counts), plan.levels)
     above = in_order(take(with_last(in_level, 0), forest.parents))
 

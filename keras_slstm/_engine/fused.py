@@ -11,7 +11,11 @@ from keras_slstm.cells.sequence_cell import SequenceCell
 
 
 def run_fused(
-    cell: SequenceCell, inputs: Tensor, states: list[Tensor], mask: Tensor | None
+    cell: SequenceCell,
+    masked: dict[int, Tensor],
+    inputs: Tensor,
+    states: list[Tensor],
+    mask: Tensor | None,
 ) -> tuple[list[Tensor], Tensor] | None:
     """The last states and the outputs, or `None` if no kernel computes just what `cell` does."""
     kind = {BasicLSTMCell: "lstm", FullGRUCell: "gru"}.get(type(cell))
@@ -20,6 +24,7 @@ def run_fused(
     if mask is not None and not ops.all(mask):
         return None
     kernel, recurrent = map(backend.value_of, (cell.kernel, cell.recurrent_kernel))
+    recurrent = masked.get(id(cell.recurrent_kernel), recurrent)
     zeros = ops.zeros_like(kernel[0])
     weights = [kernel, recurrent, backend.value_of(cell.bias) if cell.use_bias else zeros, zeros]
     if kind == "gru":
@@ -37,5 +42,6 @@ def _is_standard(cell: SequenceCell) -> bool:
         and cell.activation is keras.activations.tanh
         and cell.recurrent_activation is keras.activations.sigmoid
         and getattr(cell, "reset_after", True)
+        and not (cell.zoneout or getattr(cell, "memory_clip", None))
         and cell.compute_dtype == cell.variable_dtype == "float32"
     )

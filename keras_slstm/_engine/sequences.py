@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
+from typing import NamedTuple
 
 import keras
 from keras import ops
@@ -12,15 +13,15 @@ from keras_slstm._backend.base import Loop
 from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import mask_for
 from keras_slstm._engine.fused import run_fused
-from keras_slstm._engine.levels import reading_once
 from keras_slstm._engine.routes import Chain
 from keras_slstm._engine.rows import as_rows, count_rows, filled_up, indices, within
 from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
 from keras_slstm._engine.trial import is_pure
 from keras_slstm._engine.turn import Matmul
+from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
-from keras_slstm.cells.sequence_cell import SequenceCell
+from keras_slstm.cells.sequence_cell import Noise, SequenceCell, updated
 
 # A block holds about this many rows, counted over its steps: enough for fast products, and few
 # enough that its tensors stay in cache.
@@ -35,39 +36,51 @@ def run_sequences(
     inputs: Tensor,
     states: Sequence[Tensor],
     mask: Tensor | None,
-    dropout_masks: Sequence[Tensor | None],
+    noise: Noise | None,
     return_outputs: bool,
     loop: Loop,
 ) -> Results:
     """Runs `cell` over `[steps, batch, dim]` inputs, skipping steps where `mask` is false.
 
+    `noise` is `None` at inference.
+
     Returns:
         The last states, and the first state after each step, if asked.
     """
-    input_mask, recurrent_mask = dropout_masks
-    if input_mask is not None:
-        inputs = inputs * input_mask
-    per_step = [inputs] if mask is None else [inputs, mask[..., None]]
-    dropout = [] if recurrent_mask is None else [recurrent_mask]
-    if cell.supports_jit and not dropout and (results := run_fused(cell, inputs, [*states], mask)):
+    run = _Run(cell, Weights(cell, noise.kernel_masks if noise else {}), noise is not None)
+    updates = [] if mask is None else [mask[..., None]]
+    if noise and noise.input_mask is not None:
+        inputs = inputs * noise.input_mask
+    if noise and cell.zoneout:
+        drawn = cell._draw_updates(ops.shape(inputs)[:2], cell.seed_generator)
+        updates = [reduce(ops.logical_and, updates, drawn)]
+    dropout = [noise.recurrent_mask] if noise and noise.recurrent_mask is not None else []
+    per_step, states = [inputs, *updates], list(states)
+    may_fuse = cell.supports_jit and not dropout
+    if may_fuse and (results := run_fused(cell, run.weights.masked, inputs, states, mask)):
         return results
     if cell.supports_jit and loop is not Loop.PLAIN:
         with suppress(NeedsPlainLoop):
-            return _in_blocks(cell, per_step, list(states), dropout, return_outputs, loop)
-    return _Block(cell, per_step, dropout, fixed_size=False).plainly(list(states), return_outputs)
+            return _in_blocks(run, per_step, states, dropout, return_outputs, loop)
+    return _Block(run, per_step, dropout, fixed_size=False).plainly(states, return_outputs)
+
+
+class _Run(NamedTuple):
+    """What all blocks share."""
+
+    cell: SequenceCell
+    weights: Weights
+    training: bool
 
 
 class _Block:
     """Projects some steps of the sequences at once, for either loop to go on from."""
 
     def __init__(
-        self,
-        cell: SequenceCell,
-        per_step: list[Tensor],
-        dropout: list[Tensor],
-        fixed_size: bool = True,
+        self, run: _Run, per_step: list[Tensor], dropout: list[Tensor], fixed_size: bool = True
     ):
-        self.cell, self.dropout, self.shape = cell, dropout, ops.shape(per_step[0])[:2]
+        self.cell, self.weights, self.training = cell, _, _ = run
+        self.dropout, self.shape = dropout, ops.shape(per_step[0])[:2]
         rows, *mask = map(as_rows, per_step)
         if fixed_size or rows.shape[0] is not None:
             self.projected = cell.project(rows)
@@ -82,12 +95,12 @@ class _Block:
         x = keras.tree.pack_sequence_as(self.projected, inputs[: len(self.parts)])
         linear = make_linear(matmul, mask_for(dropout))
         following = self.cell.checked_states(self.cell.step(x, states, linear))
-        if not self.mask:
-            return following
-        return [ops.where(inputs[-1], *pair) for pair in zip(following, states, strict=True)]
+        if not self.training:
+            following = self.cell._expected_zoneout(following, states)
+        return updated(inputs[-1], following, states) if self.mask else following
 
     def plainly(self, states: list[Tensor], return_outputs: bool) -> Results:
-        matmul = reading_once(self.cell.variables)
+        matmul = self.weights.read_once()
         return backend.scan(
             lambda states, inputs: self.step(states, inputs, self.dropout, matmul),
             states,
@@ -100,7 +113,7 @@ class _Block:
     ) -> Results:
         route, inputs = Chain(ops.zeros(self.shape, "bool"), steps), self.parts + self.mask
         (outputs, *_), last = run_compiled(
-            self.step, self.cell.variables, route, states, inputs, self.dropout, loop
+            self.step, self.weights, route, states, inputs, self.dropout, loop
         )
         if not return_outputs:
             return last, None
@@ -113,7 +126,7 @@ class _Block:
 
 
 def _in_blocks(
-    cell: SequenceCell,
+    run: _Run,
     per_step: list[Tensor],
     states: list[Tensor],
     dropout: list[Tensor],
@@ -121,7 +134,7 @@ def _in_blocks(
     loop: Loop,
 ) -> Results:
     """Runs blocks of one shape, which stay in cache, and spare each length a compilation."""
-    steps, batch = ops.shape(per_step[0])[:2]
+    cell, (steps, batch) = run.cell, ops.shape(per_step[0])[:2]
     rows = batch if isinstance(batch, int) else rounded_up(batch)
     block_steps = as_size(library_for(rows).clip(_BLOCK_ROWS // rows, *_BLOCK_STEPS))
     if isinstance(steps, int):
@@ -131,7 +144,7 @@ def _in_blocks(
     # JAX's loop over the blocks could not pass a seed on.
     draws = backend.has_static_shapes and not is_pure(cell, per_step[0].shape[2], may_draw=False)
     if draws or (isinstance(blocks, int) and blocks == 1):
-        return _Block(cell, per_step, dropout).compiled(states, [], return_outputs, loop)
+        return _Block(run, per_step, dropout).compiled(states, [], return_outputs, loop)
 
     def cut(values: Tensor) -> Tensor:
         filled = filled_up(values, blocks * block_steps, rows)
@@ -143,7 +156,7 @@ def _in_blocks(
     masks = list(map(with_rows, dropout))
 
     def run_block(carry: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
-        block = _Block(cell, pieces[:count], masks)
+        block = _Block(run, pieces[:count], masks)
         last, outputs = block.compiled(carry[1:], pieces[count:], return_outputs, loop)
         # A scan collects its first state, so a block's outputs travel as that.
         return [outputs if return_outputs else carry[0], *last]

@@ -9,6 +9,7 @@ from keras import ops
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Spec, Traced
 from keras_slstm._engine.precision import substituting
+from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 
 Matmul = Callable[[Tensor, Tensor], Tensor]
@@ -22,7 +23,7 @@ class Operands(NamedTuple):
 
     reads: list[Any]
     inputs: list[Any]
-    #: The values of the cell's variables, then the constants.
+    #: The values of the cell's variables, then its masked kernels, then the constants.
     shared: list[Any]
 
 
@@ -43,8 +44,9 @@ class Turn:
         example: `Spec`s with known sizes, with which the step is tried to see what it does.
     """
 
-    def __init__(self, step: Step, variables: Sequence[keras.Variable], example: Operands):
-        self._step, self._variables = step, variables
+    def __init__(self, step: Step, weights: Weights, example: Operands):
+        self._step, self._variables = step, weights.variables
+        self._ids = [*map(id, weights.variables), *weights.masked]
         self.products: list[Product] = []
         self.changing: list[keras.Variable] = []
         rows = example.inputs[0].shape[0], example.reads[0].shape[0]
@@ -114,13 +116,16 @@ class Turn:
     ) -> tuple[list[Tensor], list[keras.Variable], list[Tensor]]:
         """The new states, the variables that changed, and the values of those in `changing`."""
         reads, inputs, shared = operands
-        position = {id(variable): index for index, variable in enumerate(self._variables)}
+        # A masked kernel comes later, and so takes its variable's place.
+        position = {key: index for index, key in enumerate(self._ids)}
         calls = iter(range(1 << 30))
 
         def matmul(x: Tensor, kernel: Tensor) -> Tensor:
-            is_late = id(kernel) in position and x.dtype == shared[position[id(kernel)]].dtype
-            product = multiply(next(calls), x, position[id(kernel)]) if is_late else None
-            return ops.matmul(x, kernel) if product is None else product
+            if (index := position.get(id(kernel))) is None:
+                return ops.matmul(x, kernel)
+            product = multiply(next(calls), x, index) if x.dtype == shared[index].dtype else None
+            value = kernel if index < len(self._variables) else shared[index]
+            return ops.matmul(x, value) if product is None else product
 
         values = [
             *zip(self._variables, shared, strict=False),
@@ -128,7 +133,7 @@ class Turn:
         ]
         with substituting(values) as scope:
             before = list(map(scope.get_current_value, self._variables))
-            states = list(self._step(reads, inputs, shared[len(self._variables) :], matmul))
+            states = list(self._step(reads, inputs, shared[len(self._ids) :], matmul))
         changed = [
             variable
             for variable, value in zip(self._variables, before, strict=True)

@@ -14,7 +14,7 @@ from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.features import Features
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.levels import level_sizes, reading_once
+from keras_slstm._engine.levels import level_sizes
 from keras_slstm._engine.routes import Branches, Edges, lane_counts
 from keras_slstm._engine.rows import (
     count_rows,
@@ -29,6 +29,7 @@ from keras_slstm._engine.schedule import buffer_room, room_for
 from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
 from keras_slstm._engine.trial import adds_losses
 from keras_slstm._engine.turn import Matmul
+from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
 from keras_slstm.tree_cells.children import Children, EdgeChildren, SlottedChildren
@@ -93,6 +94,7 @@ class _Upward:
         self.plan = plan = features.schedule(forest, by_level=loop is Loop.PLAIN)
         nodes, width = forest.nodes, features.sample.shape[1]
         masks = TreeMasks(cell, nodes, width, training)
+        self.weights = Weights.drawn(cell, training)
         self.slots = None if cell.arity is None else forest.slots_within(cell.arity)
         self.is_inner = forest.degrees > 0
         #: For each row, its parent's place among the computed inner nodes, or the number of rows.
@@ -175,7 +177,7 @@ class _Upward:
         route = Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
         states, _ = run_compiled(
             partial(self.step, _WindowChildren),
-            self.cell.variables,
+            self.weights,
             route,
             given,
             inputs,
@@ -209,7 +211,7 @@ class _Upward:
             first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
             links, link_counts = [sources, owners - first], [edge_counts] * 2
         zeros = [ops.zeros((1, state.shape[1]), state.dtype) for state in self.leaves]
-        matmul, n = reading_once(cell.variables), len(zeros)
+        matmul, n = self.weights.read_once(), len(zeros)
 
         def turn(below: list[Tensor], pieces: list[Tensor]) -> list[Tensor]:
             leaves, (sources, *owners), inputs = (

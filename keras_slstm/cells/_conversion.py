@@ -17,7 +17,11 @@ def require_built(cell: Any, cell_class: Any) -> None:
 
 def converted(cell: keras.Layer, cell_class: Any, weights: Sequence[np.ndarray]) -> Any:
     """A built `cell_class` with the options of `cell` and the given weights."""
-    result = cell_class.from_config(cell.get_config())
+    config = cell.get_config()
+    for name in ("weight_dropout", "zoneout", "memory_clip"):
+        if config.pop(name, None):
+            raise ValueError(f"Cell '{cell.name}' cannot be converted: Keras's have no `{name}`.")
+    result = cell_class.from_config(config)
     result.build((None, cell.kernel.shape[0]))
     result.set_weights(weights)
     return result

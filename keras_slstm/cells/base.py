@@ -8,6 +8,14 @@ from keras import ops
 
 from keras_slstm._typing import Config, Shape, Tensor
 
+#: Under the `id` of each kernel, its mask for weight dropout.
+KernelMasks = dict[int, Tensor]
+
+
+def require_rate(name: str, rate: float) -> None:
+    if not 0 <= rate < 1:
+        raise ValueError(f"`{name}` must be in [0, 1). Received: {name}={rate}")
+
 
 class Linear(Protocol):
     """The matrix product that a cell's `step` is given: `x @ kernel` for `x` of rank 2.
@@ -65,11 +73,14 @@ class Cell(keras.layers.SimpleRNNCell):
     #: How many `units`-wide pre-activations the default `build` makes weights for.
     num_gates = 1
 
+    _recurrent_ids: frozenset[int] = frozenset()
+
     def __init__(self, units: int, activation: Any = "tanh", use_bias: bool = True, **kwargs: Any):
-        for name in ("dropout", "recurrent_dropout"):
-            if not 0 <= kwargs.get(name, 0) < 1:
-                raise ValueError(f"`{name}` must be in [0, 1). Received: {name}={kwargs[name]}")
+        for name in ("dropout", "recurrent_dropout", "weight_dropout"):
+            require_rate(name, kwargs.get(name, 0))
+        weight_dropout = kwargs.pop("weight_dropout", 0.0)
         super().__init__(units, activation=activation, use_bias=use_bias, **kwargs)
+        self.weight_dropout = weight_dropout
         self.state_size = self.units if self.num_states == 1 else [self.units] * self.num_states
 
     def build(self, input_shape: Shape) -> None:
@@ -98,7 +109,9 @@ class Cell(keras.layers.SimpleRNNCell):
         self, rows: int, columns: int, name: str = "recurrent_kernel", initializer: Any = None
     ) -> keras.Variable:
         """Adds a weight that takes the cell's `recurrent_*` options."""
-        return self._add_with_options("recurrent", (rows, columns), name, initializer)
+        kernel = self._add_with_options("recurrent", (rows, columns), name, initializer)
+        self._recurrent_ids |= {id(kernel)}
+        return kernel
 
     def add_bias(
         self, width: int, name: str = "bias", initializer: Any = None
@@ -118,6 +131,19 @@ class Cell(keras.layers.SimpleRNNCell):
             regularizer=getattr(self, f"{kind}_regularizer"),
             constraint=getattr(self, f"{kind}_constraint"),
         )
+
+    def _draw_kernel_masks(self) -> KernelMasks:
+        rate, seed = self.weight_dropout, self.seed_generator
+        return {
+            id(kernel): keras.random.dropout(
+                ops.ones(kernel.shape, self.compute_dtype), rate, seed=seed
+            )
+            for kernel in (self.weights if rate else ())
+            if id(kernel) in self._recurrent_ids
+        }
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "weight_dropout": self.weight_dropout}
 
     def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
         shape = (batch_size, self.units)
@@ -161,9 +187,23 @@ class MemoryCell(GatedCell):
     #: The gate whose bias `unit_forget_bias` sets, and the value that it starts at.
     forget_bias_start = ("f", 1.0)
 
-    def __init__(self, *args: Any, unit_forget_bias: bool = True, **kwargs: Any):
+    def __init__(
+        self,
+        *args: Any,
+        unit_forget_bias: bool = True,
+        memory_clip: float | None = None,
+        **kwargs: Any,
+    ):
+        if memory_clip is not None and not memory_clip > 0:
+            raise ValueError(f"`memory_clip` must be positive, or None. Received: {memory_clip}")
         super().__init__(*args, **kwargs)
-        self.unit_forget_bias = unit_forget_bias
+        self.unit_forget_bias, self.memory_clip = unit_forget_bias, memory_clip
+
+    def clip(self, c: Tensor) -> Tensor:
+        """A new memory, within `memory_clip`."""
+        if self.memory_clip is None:
+            return c
+        return ops.clip(c, -self.memory_clip, self.memory_clip)
 
     def add_gate_bias(self, gates: str, name: str = "bias") -> keras.Variable | None:
         """Adds the bias of `gates`, a letter each, obeying `unit_forget_bias`."""
@@ -178,4 +218,5 @@ class MemoryCell(GatedCell):
         return self.add_bias(width, name, initializer if self.unit_forget_bias else None)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "unit_forget_bias": self.unit_forget_bias}
+        own = {"unit_forget_bias": self.unit_forget_bias, "memory_clip": self.memory_clip}
+        return {**super().get_config(), **own}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_slstm._registry import serializable
@@ -11,6 +12,8 @@ from keras_slstm._typing import Config, Shape, Tensor
 from keras_slstm.cells._conversion import converted, require_built
 from keras_slstm.cells.base import Linear, MemoryCell
 from keras_slstm.cells.sequence_cell import SequenceCell
+
+_KNOWS_CLIPPING = "knows_clipping"
 
 
 class _ChainLSTMCell(MemoryCell, SequenceCell):
@@ -39,7 +42,7 @@ class BasicLSTMCell(_ChainLSTMCell):
         sigma, tanh = self.recurrent_activation, self.activation
         h, c = states
         i, f, g, o = ops.split(x + linear(h, self.recurrent_kernel), 4, axis=1)
-        c = sigma(f) * c + sigma(i) * tanh(g)
+        c = self.clip(sigma(f) * c + sigma(i) * tanh(g))
         return sigma(o) * tanh(c), c
 
     @classmethod
@@ -70,7 +73,7 @@ class PeepholeLSTMCell(_ChainLSTMCell):
         h, c = states
         p_i, p_f, p_o = ops.split(self.peepholes, 3)
         i, f, g, o = ops.split(x + linear(h, self.recurrent_kernel), 4, axis=1)
-        c = sigma(f + p_f * c) * c + sigma(i + p_i * c) * tanh(g)
+        c = self.clip(sigma(f + p_f * c) * c + sigma(i + p_i * c) * tanh(g))
         return sigma(o + p_o * c) * tanh(c), c
 
 
@@ -88,7 +91,7 @@ class CoupledLSTMCell(_ChainLSTMCell):
         sigma, tanh = self.recurrent_activation, self.activation
         h, c = states
         i, g, o = ops.split(x + linear(h, self.recurrent_kernel), 3, axis=1)
-        c = c + sigma(i) * (tanh(g) - c)
+        c = self.clip(c + sigma(i) * (tanh(g) - c))
         return sigma(o) * tanh(c), c
 
 
@@ -119,7 +122,7 @@ class LayerNormLSTMCell(_ChainLSTMCell):
         h, c = states
         recurrent = self._normalize(linear(h, self.recurrent_kernel), self.recurrent_gain)
         i, f, g, o = ops.split(x + recurrent, 4, axis=1)
-        c = sigma(f) * c + sigma(i) * tanh(g)
+        c = self.clip(sigma(f) * c + sigma(i) * tanh(g))
         return sigma(o) * tanh(self._normalize(c, self.memory_gain, self.memory_bias)), c
 
     def _normalize(self, x: Tensor, gain: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -143,13 +146,34 @@ class MemoryLSTMCell(_ChainLSTMCell):
     c' = u ⊙ tanh(U_c c + W_c x + b_c) + f ⊙ c
     y  = o ⊙ tanh c'
     ```
+
+    Args:
+        memory_clip: The bound on `c`. Without one, a long text drives the gates to 0 or 1, and
+            nothing is learned. Loading weights from 0.1.0, which had no bound, takes it off.
     """
 
     gates = "ufgo"
+
+    def __init__(self, *args: Any, memory_clip: float | None = 1.0, **kwargs: Any):
+        super().__init__(*args, memory_clip=memory_clip, **kwargs)
 
     def step(self, x: Tensor, states: Sequence[Tensor], linear: Linear) -> Sequence[Tensor]:
         sigma, tanh = self.recurrent_activation, self.activation
         _, c = states
         u, f, g, o = ops.split(x + linear(c, self.recurrent_kernel), 4, axis=1)
-        c = sigma(u) * tanh(g) + sigma(f) * c
+        c = self.clip(sigma(u) * tanh(g) + sigma(f) * c)
         return sigma(o) * tanh(c), c
+
+    @classmethod
+    def from_config(cls, config: Config) -> "MemoryLSTMCell":
+        return cls(**{"memory_clip": None, **config})  # As the cells of 0.1.0 were.
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store[_KNOWS_CLIPPING] = np.ones(1)
+
+    def load_own_variables(self, store: Any) -> None:
+        keys = list(store.keys())
+        super().load_own_variables({key: store[key] for key in keys if key != _KNOWS_CLIPPING})
+        if _KNOWS_CLIPPING not in keys:
+            self.memory_clip = None

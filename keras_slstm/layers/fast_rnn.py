@@ -148,14 +148,15 @@ class FastRNN(keras.layers.RNN):
             cells, initial_state if self._stacked else [initial_state], strict=True
         ):
             states = list(map(ops.convert_to_tensor, cell.checked_states(given, "be given")))
-            dropout = cell.dropout_masks(outputs[0], states[0]) if training else [None, None]
+            noise = cell._noise(outputs[0], states[0]) if training else None
             run = partial(
                 run_sequences,
                 cell,
+                noise=noise,
                 return_outputs=self.return_sequences or cell is not cells[-1],
                 loop=backend.loop_for((outputs, states), cell, training),
             )
-            states, outputs = in_precision(cell.dtype_policy, run, outputs, states, mask, dropout)
+            states, outputs = in_precision(cell.dtype_policy, run, outputs, states, mask)
             last_states.append(keras.tree.pack_sequence_as(given, states))
 
         last_output = states[0]

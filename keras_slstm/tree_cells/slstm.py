@@ -23,6 +23,7 @@ class _SLSTMFamily(OrderedTreeCell, MemoryCell):
 
     def leaf(self, x: Tensor) -> Sequence[Tensor]:
         c, o = ops.split(affine(x, self.leaf_kernel, self.leaf_bias), 2, axis=1)
+        c = self.clip(c)
         return self.recurrent_activation(o) * self.activation(c), c
 
 
@@ -75,7 +76,7 @@ class SLSTMCell(_SLSTMFamily):
         if self.peephole:
             i_and_f = i_and_f + self._peep(c_k, self.child_peephole, linear)
         i, f_k = ops.split(i_and_f, [units], axis=1)
-        c = children.sum(sigma(f_k) * c_k) + sigma(i) * tanh(g)
+        c = self.clip(children.sum(sigma(f_k) * c_k) + sigma(i) * tanh(g))
         if self.peephole:
             o = o + self._peep(c, self.output_peephole, linear)
         return sigma(o) * tanh(c), c
@@ -120,4 +121,5 @@ class ChainerSLSTMCell(_SLSTMFamily):
             a_k, i_k, f_k, o_k = ops.split(x_k + linear(h_k, kernel), 4, axis=1)
             c = c + tanh(a_k) * sigma(i_k) + sigma(f_k) * c_k
             o = o + o_k
+        c = self.clip(c)
         return sigma(o) * tanh(c), c

@@ -25,7 +25,8 @@ class TreeCell(Cell):
         inner_inputs: Whether inner nodes read their features. If false, only leaves do.
         edge_dim: The width of `children.edge_features`, or 0. `TreeRNN` sets it before `build`.
         **kwargs: The arguments of `keras.layers.SimpleRNNCell`. `dropout` and
-            `recurrent_dropout` draw one mask for each tree.
+            `recurrent_dropout` draw one mask for each tree, and `weight_dropout`, on the
+            recurrent kernels, one for each call.
     """
 
     def __init__(

@@ -33,8 +33,7 @@ class _TreeLSTMFamily(TreeCell, MemoryCell):
         """`h` and `c`, from pre-activations and `kept = Σ_k f_k ⊙ c_k`."""
         sigma, tanh = self.recurrent_activation, self.activation
         c = sigma(i) * tanh(u)
-        if kept is not None:
-            c = c + kept
+        c = self.clip(c if kept is None else c + kept)
         return sigma(o) * tanh(c), c
 
 

@@ -35,16 +35,20 @@ def full_gru(w, x, c):
     return (u * candidate + (1 - u) * c,)
 
 
+def clip(w, c):
+    return np.clip(c, -w["bound"], w["bound"])
+
+
 def lstm(w, x, h, c):
     p_i, p_f, p_o = w.get("peepholes", (0, 0, 0))
     i, f, g, o = gates(w, x, h, 4)
-    c = sigma(f + p_f * c) * c + sigma(i + p_i * c) * np.tanh(g)
+    c = clip(w, sigma(f + p_f * c) * c + sigma(i + p_i * c) * np.tanh(g))
     return sigma(o + p_o * c) * np.tanh(c), c
 
 
 def coupled_lstm(w, x, h, c):
     i, g, o = gates(w, x, h, 3)
-    c = (1 - sigma(i)) * c + sigma(i) * np.tanh(g)
+    c = clip(w, (1 - sigma(i)) * c + sigma(i) * np.tanh(g))
     return sigma(o) * np.tanh(c), c
 
 
@@ -54,13 +58,13 @@ def layer_norm_lstm(w, x, h, c):
 
     total = norm(x @ w["kernel"], "input") + norm(h @ w["recurrent_kernel"], "recurrent")
     i, f, g, o = np.split(total + w["bias"], 4)
-    c = sigma(f) * c + sigma(i) * np.tanh(g)
+    c = clip(w, sigma(f) * c + sigma(i) * np.tanh(g))
     return sigma(o) * np.tanh(norm(c, "memory") + w["memory_bias"]), c
 
 
 def memory_lstm(w, x, y, c):
     u, f, g, o = gates(w, x, c, 4)
-    c = sigma(u) * np.tanh(g) + sigma(f) * c
+    c = clip(w, sigma(u) * np.tanh(g) + sigma(f) * c)
     return sigma(o) * np.tanh(c), c
 
 
@@ -79,6 +83,7 @@ EQUATIONS = {
 def run(cell, w, batch, mask=None, initial_state=None):
     """Returns the outputs `[batch, steps, units]`, then each last state."""
     outputs, last = np.zeros((*batch.shape[:2], cell.units)), []
+    w = {**w, "bound": getattr(cell, "memory_clip", None) or np.inf}
     for row, sequence in enumerate(np.asarray(batch, "float64")):
         states = np.zeros((cell.num_states, cell.units))
         if initial_state is not None:
@@ -87,7 +92,8 @@ def run(cell, w, batch, mask=None, initial_state=None):
         output = states[0] if keras.backend.backend() == "jax" else 0
         for step, x in enumerate(sequence):
             if mask is None or mask[row, step]:
-                states = EQUATIONS[type(cell)](w, x, *states)
+                following = np.array(EQUATIONS[type(cell)](w, x, *states))
+                states = cell.zoneout * np.array(states) + (1 - cell.zoneout) * following
                 output = states[0]
             outputs[row, step] = output
         last.append(states)

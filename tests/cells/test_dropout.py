@@ -8,7 +8,7 @@ from tests.cells.autodiff import results_and_gradients
 from tests.helpers import as_numpy, assert_close, randomize
 
 X = np.random.default_rng(0).normal(size=(6, 5, 8)).astype("float32")
-RATES = ["dropout", "recurrent_dropout"]
+RATES = ["dropout", "recurrent_dropout", "weight_dropout"]
 
 
 def layer_of(rnn, cell):
@@ -69,7 +69,7 @@ def test_a_cell_called_directly_does_not_keep_its_first_mask(make_cell):
     assert layer_of(keras.layers.RNN, cell)(X[:2], training=True).shape == (2, 5, 3)
 
 
-@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("rate", [*RATES, "zoneout"])
 def test_a_rate_out_of_range_is_refused(rate):
     with pytest.raises(ValueError, match=f"`{rate}` must be in"):
         ks.SimpleGRUCell(3, **{rate: 20})

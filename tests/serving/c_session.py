@@ -127,9 +127,7 @@ def main():
             # Answers leave at once, so that the memory is the session's own.
             answers = list(pool.map(session.run, requests[start : start + tenth]))
             status = Path("/proc/self/status").read_text()
-            now, peak = (
-                1024 * int(status.split(key)[1].split()[0]) for key in ("RSS:", "HWM:")
-            )
+            now, peak = (1024 * int(status.split(key)[1].split()[0]) for key in ("RSS:", "HWM:"))
             pickle.dump((answers, now, peak), sys.stdout.buffer)
 
 

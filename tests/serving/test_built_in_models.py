@@ -116,10 +116,10 @@ def test_the_padded_signature_bounds_bytes_and_names_a_tree_of_a_large_request(s
 def test_a_request_of_the_wrong_rank_is_told_so(served):
     server = served("trees")[1]
     (answer,) = server.ask({"trees": [[TREES[0]]]})
-    assert re.search(r"invalid argument.*trees must have rank 1.*has rank.*2", answer)
+    assert re.search(r"invalid argument.*trees needs rank 1.*has rank.*2", answer)
     _, good = server.parse(ks.request_body([ks.Tree.from_brackets(TREES[0])]))
     (answer,) = server.ask({**good, "children": [[0, 1]]}, signature="padded")
-    assert "children must have rank 3" in answer
+    assert "children needs rank 3" in answer
 
 
 def test_the_batching_settings_pad_and_never_split(served):

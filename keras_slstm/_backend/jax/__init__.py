@@ -50,6 +50,18 @@ class Jax(Backend):
     def put_row(self, values: Tensor, index: Tensor, row: Tensor) -> Tensor:
         return values.at[index].set(row)
 
+    def seeds_for_a_loop(self, generator: keras.random.SeedGenerator) -> Callable[[list], Any]:
+        key = generator.next()
+
+        def seed_for(tensors: list[Tensor]) -> Tensor:
+            # That loop carries nothing but the states, so their bits must tell the turns apart.
+            flat = jnp.concatenate([x.astype("float32").ravel() for x in tensors])
+            bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(flat), "uint32")
+            odd = 2 * jnp.arange(bits.size, dtype="uint32") + 1
+            return jax.random.fold_in(key, jnp.sum((bits ^ (bits >> 16)) * odd))
+
+        return seed_for
+
     def uniform(self, shape: Shape, seed: Tensor, step: Tensor) -> Tensor:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape, "float32")
 
