@@ -29,8 +29,22 @@ class SimpleGRUCell(GatedCell, SequenceCell):
     c' = u ⊙ c̃ + (1 − u) ⊙ c
     ```
 
+    Args:
+        units: The width of the state.
+        **kwargs: `zoneout`, `weight_dropout`, and the arguments of `keras.layers.GRUCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: A list of one state, `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
     Example:
-        >>> layer = keras.layers.RNN(SimpleGRUCell(64))
+        >>> layer = keras.layers.RNN(ks.SimpleGRUCell(4))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     num_gates = 2
@@ -52,7 +66,22 @@ class FullGRUCell(GatedCell, SequenceCell):
     ```
 
     Args:
+        units: The width of the state.
         reset_after: Use `r ⊙ (U_c c + b)` for `U_c (r ⊙ c)`, as Keras does by default.
+        **kwargs: `zoneout`, `weight_dropout`, and the arguments of `keras.layers.GRUCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: A list of one state, `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = keras.layers.RNN(ks.FullGRUCell(4, reset_after=True))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     num_gates = 3

@@ -36,6 +36,24 @@ class BasicLSTMCell(_ChainLSTMCell):
     c' = f ⊙ c + i ⊙ tanh(U_c h + W_c x + b_c)
     h' = o ⊙ tanh c'
     ```
+
+    Args:
+        units: The width of `h` and `c`.
+        **kwargs: `memory_clip`, `zoneout`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: The list `[h, c]`, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = ks.FastRNN(ks.BasicLSTMCell(4, zoneout=0.1))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     def step(self, x: Tensor, states: Sequence[Tensor], linear: Linear) -> Sequence[Tensor]:
@@ -62,6 +80,24 @@ class PeepholeLSTMCell(_ChainLSTMCell):
     """An LSTM whose gates also read the memory (Gers and Schmidhuber 2000).
 
     `p_i ⊙ c`, `p_f ⊙ c` and `p_o ⊙ c'` are added inside the gates. They start at zero.
+
+    Args:
+        units: The width of `h` and `c`.
+        **kwargs: `memory_clip`, `zoneout`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: The list `[h, c]`, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = keras.layers.RNN(ks.PeepholeLSTMCell(4))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     def build(self, input_shape: Shape) -> None:
@@ -82,6 +118,24 @@ class CoupledLSTMCell(_ChainLSTMCell):
     """An LSTM that forgets as much as it writes: `f = 1 − i` (Greff et al. 2017).
 
     `unit_forget_bias` starts the bias of `i` at −1, which opens `f` as it does in other LSTMs.
+
+    Args:
+        units: The width of `h` and `c`.
+        **kwargs: `memory_clip`, `zoneout`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: The list `[h, c]`, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = keras.layers.RNN(ks.CoupledLSTMCell(4))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     gates = "igo"
@@ -100,7 +154,23 @@ class LayerNormLSTMCell(_ChainLSTMCell):
     """An LSTM with `U h`, `W x` and the `c'` inside `tanh` layer-normalised (Ba et al. 2016).
 
     Args:
+        units: The width of `h` and `c`.
         epsilon: Added to each variance.
+        **kwargs: `memory_clip`, `zoneout`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: The list `[h, c]`, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = keras.layers.RNN(ks.LayerNormLSTMCell(4))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     def __init__(self, *args: Any, epsilon: float = 1e-5, **kwargs: Any):
@@ -148,8 +218,23 @@ class MemoryLSTMCell(_ChainLSTMCell):
     ```
 
     Args:
+        units: The width of `h` and `c`.
         memory_clip: The bound on `c`. Without one, a long text drives the gates to 0 or 1, and
             nothing is learned. Loading weights from 0.1.0, which had no bound, takes it off.
+        **kwargs: `zoneout`, `weight_dropout`, and the arguments of `keras.layers.LSTMCell`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: The list `[h, c]`, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> layer = keras.layers.RNN(ks.MemoryLSTMCell(4))
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     gates = "ufgo"

@@ -45,6 +45,22 @@ class SequenceCell(Cell):
         **kwargs: The arguments of `keras.layers.SimpleRNNCell`: `activation`, `use_bias`, the
             `kernel_*`, `recurrent_*` and `bias_*` initializers, regularizers and constraints,
             `dropout`, `recurrent_dropout` and `seed`.
+
+    Call arguments:
+        inputs: `[batch, dim]`, one step.
+        states: `num_states` tensors, each `[batch, units]`.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The output, `[batch, units]`, and the next states.
+
+    Example:
+        >>> class Leaky(ks.SequenceCell):
+        ...     def step(self, x, states, linear):
+        ...         (h,) = states
+        ...         return [0.9 * h + 0.1 * self.activation(x + linear(h, self.recurrent_kernel))]
+        >>> tuple(ks.FastRNN(Leaky(4))(np.ones((2, 5, 3))).shape)
+        (2, 4)
     """
 
     _held: Noise | None = None

@@ -53,6 +53,14 @@ def listops_trees(
         distinct: Whether no expression may come twice. Short expressions are few, so this
             favours longer ones at depth 1.
         exclude: Trees from this function that must not be made, such as a test set.
+
+    Returns:
+        A list of trees.
+
+    Example:
+        >>> trees = ks.listops_trees(10, seed=0)
+        >>> set(trees[0].words) <= set(ks.LISTOPS_VOCABULARY)
+        True
     """
     depths = list(depths)
     if count < 0:

@@ -71,8 +71,14 @@ def tree_dataset(
             Batches are then `(inputs, labels, weights)`.
         pieces: A `PretrainedEncoder`, which adds the input `"pieces"` that it reads.
 
+    Returns:
+        The dataset, for `fit`, `evaluate` or `predict`.
+
     Example:
-        >>> dataset = tree_dataset(read_trees("train.txt"), batch_size=32, shuffle=True)
+        >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
+        >>> inputs, labels = next(iter(ks.tree_dataset([tree] * 5, batch_size=2, labels="root")))
+        >>> sorted(inputs), tuple(labels.shape)
+        (['children', 'tokens'], (2,))
     """
     if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
         raise ValueError(f"`batch_size` must be a positive integer. Received: {batch_size!r}")

@@ -23,6 +23,12 @@ def load_sst(folder: str | os.PathLike[str] | None = None) -> dict[str, list[Tre
         folder: Where `train.txt`, `dev.txt` and `test.txt` are, directly or under `trees/`; or
             the makers' zip archive, or its folder. By default the archive is downloaded into
             Keras's cache, once, and checked against its SHA-256.
+
+    Example:
+        >>> for name in ("train", "dev", "test"):
+        ...     size = Path(f"{name}.txt").write_text("(3 (2 a) (3 gem))")
+        >>> ks.load_sst(".")["dev"][0].words
+        ('a', 'gem')
     """
     if folder is None:
         folder = keras.utils.get_file(origin=SST_URL, file_hash=SST_SHA256, hash_algorithm="sha256")

@@ -31,6 +31,12 @@ def tree_tensors(
     Returns:
         `"tokens"`, ragged strings `[batch, (nodes)]`, and `"children"`, ragged int32
         `[batch, (nodes), (k)]`, with each tree's nodes in its own order.
+
+    Example:
+        >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
+        >>> x = ks.tree_tensors([tree], vocabulary=["good"], padded=True)
+        >>> np.asarray(x["tokens"])[0, :3].tolist()
+        [1, 2, 0]
     """
     batch, encoding = list(checked_trees(trees)), Encoding(vocabulary, relations, pieces)
     inputs = ragged_inputs(batch) | encoding.further_inputs(batch)

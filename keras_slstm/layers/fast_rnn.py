@@ -29,8 +29,25 @@ class FastRNN(keras.layers.RNN):
     Keras's own loop runs a cell that is not a `SequenceCell`, and one that mixes rows or has side
     effects.
 
+    Args:
+        cell: A cell, or a list of them to stack.
+        **kwargs: The arguments of `keras.layers.RNN`, such as `return_sequences`, `return_state`,
+            `go_backwards` and `stateful`.
+
+    Call arguments:
+        sequences: `[batch, steps, dim]`, dense or ragged.
+        initial_state: A `[batch, units]` tensor for each state. By default, zeros.
+        mask: `[batch, steps]`, false at the steps to skip.
+        training: Whether dropout and zoneout draw.
+
+    Returns:
+        The last output, `[batch, units]`, or with `return_sequences`, `[batch, steps, units]`. With
+        `return_state`, the last states follow it.
+
     Example:
-        >>> layer = FastRNN(SimpleGRUCell(64), return_sequences=True)
+        >>> layer = ks.FastRNN(ks.SimpleGRUCell(4), return_sequences=True)
+        >>> tuple(layer(np.ones((2, 5, 3))).shape)
+        (2, 5, 4)
     """
 
     def __init__(self, cell: Any, *args: Any, **kwargs: Any):

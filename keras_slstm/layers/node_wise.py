@@ -22,9 +22,22 @@ class NodeWise(keras.layers.Wrapper):
     `layer` sees one `[nodes, ...]` tensor, with its mask, so layers that refuse ragged input work
     too. Given a list or a dict of inputs for the same nodes, it sees the same list or dict.
 
+    Args:
+        layer: The layer to apply.
+
+    Call arguments:
+        inputs: `[batch, nodes, ...]`, ragged or padded, or a list of such tensors.
+        training: Passed on to `layer`.
+
+    Returns:
+        The layer's output for each node, laid out as the inputs are.
+
     Example:
-        >>> logits = NodeWise(keras.layers.Dense(5))(node_outputs)
-        >>> joined = NodeWise(keras.layers.Concatenate())([word_vectors, numbers])
+        >>> x = np.ones((2, 5, 3))
+        >>> tuple(ks.NodeWise(keras.layers.Dense(4))(x).shape)
+        (2, 5, 4)
+        >>> tuple(ks.NodeWise(keras.layers.Concatenate())([x, x]).shape)
+        (2, 5, 6)
     """
 
     def __init__(self, layer: keras.Layer, **kwargs: Any):

@@ -14,11 +14,20 @@ from keras_slstm.layers._tree_layer import TreeLayer
 class PadNodes(TreeLayer):
     """Gives ragged or padded values as a dense tensor, with zeros and a mask for the padding.
 
-    It is called as `layer(values, children, num_nodes=None)`, with the inputs of `TreeRNN`.
+    Args:
+        **kwargs: The arguments of any Keras layer, such as `name`.
+
+    Call arguments:
+        values: `[batch, nodes, ...]`, ragged or padded.
+        children, num_nodes: As for `TreeRNN`.
+
+    Returns:
+        `[batch, most nodes, ...]`.
 
     Example:
-        >>> x = PadNodes()(node_outputs, children)
-        >>> x = UnpadNodes()(keras.layers.MultiHeadAttention(4, 16)(x, x), children)
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> x = ks.PadNodes()(features, children)
+        >>> x = ks.UnpadNodes()(keras.layers.MultiHeadAttention(2, 4)(x, x), children)
     """
 
     def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
@@ -37,7 +46,23 @@ class PadNodes(TreeLayer):
 
 @serializable
 class UnpadNodes(PadNodes):
-    """The way back from `PadNodes`: the values are ragged if the `children` are."""
+    """The way back from `PadNodes`: the values are ragged if the `children` are.
+
+    Args:
+        **kwargs: The arguments of any Keras layer, such as `name`.
+
+    Call arguments:
+        values: `[batch, most nodes, ...]`.
+        children, num_nodes: As for `TreeRNN`.
+
+    Returns:
+        The values of the real nodes, ragged or padded with zeros.
+
+    Example:
+        >>> children = np.array([[[-1], [0], [-1]]])  # Two nodes, and padding.
+        >>> float(keras.ops.sum(ks.UnpadNodes()(np.ones((1, 3, 1)), children)))
+        2.0
+    """
 
     def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:
         if not backend.is_ragged(children):

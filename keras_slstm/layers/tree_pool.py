@@ -32,7 +32,9 @@ class TreePool(TreeLayer):
         `[batch, width]`.
 
     Example:
-        >>> summary = TreePool("attention")(node_outputs, children)
+        >>> values, children = np.array([[[1.0], [2.0], [6.0]]]), np.array([[[-1], [0], [1]]])
+        >>> float(ks.TreePool("mean")(values, children)[0, 0])
+        3.0
     """
 
     def __init__(self, mode: str = "mean", **kwargs: Any):

@@ -52,7 +52,10 @@ class TreeRNN(TreeLayer):
         else padded with zeros and masked.
 
     Example:
-        >>> outputs = TreeRNN(ChildSumTreeLSTMCell(150), return_nodes=True)(features, children)
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> layer = ks.TreeRNN(ks.ChildSumTreeLSTMCell(4), return_nodes=True)
+        >>> tuple(layer(features, children).shape)
+        (1, 3, 4)
     """
 
     def __init__(
@@ -180,8 +183,23 @@ class TreeRNN(TreeLayer):
 class TreeLSTM(TreeRNN):
     """`TreeRNN(SLSTMCell(units, ...))`, which takes the arguments of both.
 
+    Args:
+        units: The width of the output.
+        return_nodes, return_state, direction: As for `TreeRNN`.
+        **kwargs: The other arguments of `SLSTMCell`.
+
+    Call arguments:
+        features: `[batch, nodes, dim]`, ragged or padded.
+        children: `[batch, nodes, k]` indices, ragged or filled up with −1.
+        num_nodes, training: As for `TreeRNN`.
+
+    Returns:
+        The roots' outputs, `[batch, units]`, or what the arguments ask for, as in `TreeRNN`.
+
     Example:
-        >>> roots = TreeLSTM(150, inner_inputs=False)(features, children)
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeLSTM(4, inner_inputs=False)(features, children).shape)
+        (1, 4)
     """
 
     def __init__(

@@ -15,8 +15,20 @@ from keras_slstm.layers._tree_layer import TreeLayer
 class TreeRoot(TreeLayer):
     """Picks the root's row from values for each node, as a dense `[batch, ...]` tensor.
 
-    It is called as `layer(values, children, num_nodes=None)`, with the inputs of `TreeRNN`. The
-    result takes Keras's own losses and metrics.
+    Args:
+        **kwargs: The arguments of any Keras layer, such as `name`.
+
+    Call arguments:
+        values: `[batch, nodes, ...]`, ragged or padded.
+        children, num_nodes: As for `TreeRNN`.
+
+    Returns:
+        `[batch, ...]`, which takes Keras's own losses and metrics.
+
+    Example:
+        >>> values, children = np.array([[[1.0], [2.0], [6.0]]]), np.array([[[-1], [0], [1]]])
+        >>> float(ks.TreeRoot()(values, children)[0, 0])
+        6.0
     """
 
     def call(self, values: Tensor, children: Tensor, num_nodes: Tensor | None = None) -> Tensor:

@@ -41,6 +41,20 @@ class FeedForwardLanguageModel(NextTokenModel):
         dtype: The dtype policy.
         vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
         train_vectors: Whether `vectors` go on training.
+
+    Call arguments:
+        inputs: `[batch, steps]` tokens, ragged or padded with `""`.
+
+    Returns:
+        `[batch, steps, len(output_tokens)]` logits for the token after each.
+
+    Example:
+        >>> model = ks.FeedForwardLanguageModel(list("abc"), 2, units=8, split="character")
+        >>> batches = model.make_dataset("abc" * 300, sequence_length=8, batch_size=8)
+        >>> model.compile(ks.LazyAdam(0.05))
+        >>> history = model.fit(batches, epochs=3, shuffle=False, verbose=0)
+        >>> model.generate("abca", max_length=5, temperature=0)
+        'abcabcabc'
     """
 
     def __init__(

@@ -56,11 +56,20 @@ class Seq2Seq(TextModel):
             They are for the source, whose vocabulary need not hold their words.
         train_vectors: Whether `vectors` go on training.
 
+    Call arguments:
+        inputs: A dict of `"source"` and `"target"`, each `[batch, tokens]`, ragged or padded with
+            `""`.
+
+    Returns:
+        Logits for each target token and for the end, `[batch, tokens + 1, classes]`.
+
     Example:
-        >>> model = Seq2Seq(build_vocabulary(sources), build_vocabulary(targets))
-        >>> model.compile(LazyAdam())
-        >>> model.fit(model.make_dataset(sources, targets), shuffle=False)
-        >>> model.translate(["good morning"], beam_width=5)
+        >>> model = ks.Seq2Seq(["yes", "no"], ["ja", "nein"], ks.FullGRUCell(16), embedding_dim=16)
+        >>> batches = model.make_dataset(["yes", "no"] * 100, ["ja", "nein"] * 100)
+        >>> model.compile(ks.LazyAdam(0.05))
+        >>> history = model.fit(batches, epochs=8, shuffle=False, verbose=0)
+        >>> model.translate(["no"], beam_width=2)
+        ['nein']
     """
 
     def __init__(

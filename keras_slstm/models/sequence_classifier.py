@@ -55,11 +55,20 @@ class SequenceClassifier(TextModel, Classifier):
             Their words need not be in `vocabulary`.
         train_vectors: Whether `vectors` go on training.
 
+    Call arguments:
+        inputs: `[batch]` strings.
+
+    Returns:
+        `[batch, classes]` logits.
+
     Example:
-        >>> model = SequenceClassifier(build_vocabulary(texts), num_classes=2)
-        >>> model.compile(LazyAdam())
-        >>> model.fit(model.make_dataset(texts, labels), shuffle=False)
-        >>> model.classify(["not half bad"])
+        >>> texts, labels = ["Good!", "Not good."] * 100, [1, 0] * 100
+        >>> model = ks.SequenceClassifier(ks.build_vocabulary(texts), 2, ks.FullGRUCell(8))
+        >>> batches = model.make_dataset(texts, labels)
+        >>> model.compile(ks.LazyAdam(0.05))
+        >>> history = model.fit(batches, epochs=4, shuffle=False, verbose=0)
+        >>> model.classify(["Not good.", "Good!"]).tolist()
+        [0, 1]
     """
 
     def __init__(

@@ -17,6 +17,22 @@ class NatsPerToken(keras.metrics.Mean):
     """The cross-entropy of logits, in which every token counts equally and label −1 not at all.
 
     It leaves out smoothing and regularizers, so its exponential is the perplexity.
+
+    Args:
+        name: The name in the logs.
+        **kwargs: The arguments of any Keras metric.
+
+    Call arguments:
+        y_true: `[batch, steps]` token ids, with −1 for padding.
+        y_pred: `[batch, steps, classes]` logits.
+
+    Returns:
+        The mean so far.
+
+    Example:
+        >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
+        >>> round(float(ks.NatsPerToken()(labels, logits)), 3)
+        1.127
     """
 
     _direction = "down"
@@ -36,7 +52,25 @@ def token_metrics() -> list[keras.Metric]:
 
 @serializable
 class SmoothedCrossentropy(NodeCrossentropy):
-    """`NodeCrossentropy` of logits, with a share of each label spread evenly over all classes."""
+    """`NodeCrossentropy` of logits, with a share of each label spread evenly over all classes.
+
+    Args:
+        label_smoothing: The share to spread.
+        name: The name in the logs.
+        **kwargs: The arguments of any Keras loss.
+
+    Call arguments:
+        y_true: `[batch, steps]` token ids, with −1 for padding.
+        y_pred: `[batch, steps, classes]` logits.
+
+    Returns:
+        The mean over the labelled tokens.
+
+    Example:
+        >>> loss = ks.SmoothedCrossentropy(0.1)
+        >>> round(float(loss(np.array([[0]]), np.array([[[2.0, 0.0]]]))), 3)
+        0.227
+    """
 
     def __init__(
         self, label_smoothing: float = 0.1, name: str = "smoothed_crossentropy", **kwargs: Any

@@ -39,7 +39,6 @@ _OUTPUTS = ("nodes", "root")
 class TreeClassifier(Classifier):
     """Embeds a tree's tokens, runs a tree cell over it, and scores each node.
 
-    It takes `{"tokens", "children"}`, ragged or padded, and returns `{"root", "nodes"}` logits.
     It trains on a `tree_dataset` with any kind of labels, and `compile` needs only an optimizer.
 
     Args:
@@ -54,10 +53,21 @@ class TreeClassifier(Classifier):
             train_vectors, subword_buckets: As for `TreeEncoder`, which the model holds as
             `tree_encoder`.
 
+    Call arguments:
+        inputs: A dict of `"tokens"`, `[batch, nodes]`, and `"children"`, `[batch, nodes, k]`.
+
+    Returns:
+        A dict of logits: `"root"`, `[batch, classes]`, and `"nodes"`, `[batch, nodes, classes]`.
+
     Example:
-        >>> model = TreeClassifier(words, num_classes=5)
-        >>> model.compile(LazyAdam())
-        >>> model.fit(tree_dataset(trees, labels="both", shuffle=True))
+        >>> lines = ["(0 (1 not) (1 good))", "(1 (1 not) (0 bad))"]
+        >>> trees = list(map(ks.Tree.from_brackets, lines))
+        >>> model = ks.TreeClassifier(["not", "good", "bad"], 2, ks.SLSTMCell(8), embedding_dim=8)
+        >>> batches = ks.tree_dataset(trees * 100, shuffle=True)
+        >>> model.compile(ks.LazyAdam(0.05))
+        >>> history = model.fit(batches, epochs=8, shuffle=False, verbose=0)
+        >>> model.classify(trees).tolist()
+        [0, 1]
     """
 
     def __init__(

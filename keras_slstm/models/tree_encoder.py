@@ -61,7 +61,11 @@ class TreeEncoder(FromOptions, TreeLayer):
         Every node's output, laid out as `tokens` are. A padded one is masked.
 
     Example:
-        >>> outputs = TreeEncoder(words, ChildSumTreeLSTMCell(64))(tokens, children)
+        >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
+        >>> x = ks.tree_tensors([tree], vocabulary=["not", "good"], padded=True)
+        >>> encoder = ks.TreeEncoder(["not", "good"], ks.ChildSumTreeLSTMCell(4), embedding_dim=8)
+        >>> encoder(x["tokens"], x["children"]).shape[-1]
+        4
     """
 
     def __init__(

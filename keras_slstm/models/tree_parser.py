@@ -48,10 +48,13 @@ class TreeParser(TextModel):
         dtype: The dtype policy. By default, the cell's.
 
     Example:
-        >>> parser = TreeParser(words)
-        >>> parser.compile(LazyAdam(0.003))
-        >>> parser.fit(parser.make_dataset(trees), epochs=10, shuffle=False)
-        >>> parser.parse(["It isn't half bad."])
+        >>> tree = ks.Tree.from_brackets("(S (NP (D the) (N dog)) (V barks))")
+        >>> model = ks.TreeParser(tree.words, ks.BasicLSTMCell(8), embedding_dim=8, num_layers=1)
+        >>> batches = model.make_dataset([tree] * 200)
+        >>> model.compile(ks.LazyAdam(0.05))
+        >>> history = model.fit(batches, epochs=4, shuffle=False, verbose=0)
+        >>> model.parse(["The dog barks"])[0].to_brackets(missing_label="X")
+        '(X (X (X The) (X dog)) (X barks))'
     """
 
     def __init__(

@@ -40,8 +40,11 @@ class PretrainedEncoder(TreeLayer):
         `[batch, nodes, width]`, ragged if `children` is, with zeros for a node without a word.
 
     Example:
-        >>> encoder = PretrainedEncoder("hf://sentence-transformers/all-MiniLM-L6-v2")
-        >>> roots = TreeLSTM(150)(encoder(pieces, children), children)
+        >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
+        >>> encoder = ks.PretrainedEncoder("hf://sentence-transformers/all-MiniLM-L6-v2")
+        >>> x = ks.tree_tensors([tree], vocabulary=[], padded=True, pieces=encoder)
+        >>> tuple(ks.TreeLSTM(4)(encoder(x["pieces"], x["children"]), x["children"]).shape)
+        (1, 4)
     """
 
     def __init__(

@@ -19,6 +19,11 @@ class RobertaVectors:
 
     Args:
         preset: A KerasHub preset, a Hugging Face name after `hf://`, or a folder.
+
+    Example:
+        >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
+        >>> ks.RobertaVectors().contextual([tree])[0].shape
+        (3, 768)
     """
 
     def __init__(self, preset: str = "hf://FacebookAI/roberta-base"):

@@ -18,7 +18,16 @@ _CUT_WORD = re.compile("[^\udc80-\udcff]*[\udcc2-\udcf4][\udc80-\udcbf]{0,2}")
 
 
 class WordVectors(NamedTuple):
-    """Words, and a `[len(words), dim]` array with a row for each."""
+    """Words, and a `[len(words), dim]` array with a row for each.
+
+    Args:
+        words: The words.
+        vectors: Their rows, in the same order.
+
+    Example:
+        >>> vectors = ks.WordVectors(("good", "bad"), np.array([[1.0], [-1.0]], "float32"))
+        >>> model = ks.TreeClassifier(["not"], num_classes=2, vectors=vectors)
+    """
 
     words: tuple[str, ...]
     vectors: np.ndarray
@@ -42,8 +51,16 @@ def read_word_vectors(
         encoding: The words' text encoding.
         member: Which file to read from a zip archive that holds several.
 
+    Returns:
+        The `WordVectors`, in float32.
+
     Raises:
         ValueError: On bad input, naming the file, the line and the cause.
+
+    Example:
+        >>> size = Path("glove.txt").write_text("good 1.0 0.5\\nbad -1.0 0.5\\n")
+        >>> ks.read_word_vectors("glove.txt").words
+        ('good', 'bad')
     """
     if limit is not None and limit < 1:
         raise ValueError(f"`limit` must be at least 1. Received: {limit}")

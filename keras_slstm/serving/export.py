@@ -12,7 +12,7 @@ from keras_slstm.serving.limits import ServingLimits
 def export_for_serving(
     model: keras.Model, path: str | os.PathLike[str], limits: ServingLimits | None = None
 ) -> Path:
-    """Writes `model` to `path/1`, or to the next free number, and returns that folder.
+    """Writes `model` to `path/1`, or to the next free number.
 
     The version appears whole or not at all, with warm-up requests, and no other is touched.
 
@@ -21,6 +21,14 @@ def export_for_serving(
             served from padded tensors.
         path: A local folder that holds this model's versions.
         limits: How much each row of a request may ask for.
+
+    Returns:
+        The new version's folder.
+
+    Example:
+        >>> model = ks.SequenceClassifier(["good", "bad"], 2, ks.SimpleGRUCell(4))
+        >>> ks.export_for_serving(model, "models/reviews").name
+        '1'
     """
     backend.require_tensorflow(
         "A SavedModel",

@@ -16,6 +16,10 @@ class ServingLimits:
         max_tokens: The tokens in a text, or the steps in a sequence.
         max_length: The tokens that a model writes.
         max_beam_width: The width of a beam search.
+
+    Example:
+        >>> ks.ServingLimits(max_nodes=500).max_tokens
+        1000
     """
 
     max_bytes: int = 200_000

@@ -15,6 +15,7 @@ def request_body(
     features: Mapping[str, Any] | None = None,
     tokens: bool = True,
     signature_name: str = "padded",
+    pieces: Any = None,
 ) -> str:
     """The JSON that asks TensorFlow Serving to predict for `trees`.
 
@@ -24,20 +25,31 @@ def request_body(
             pairs, such a dict under each key of `trees` that has any.
         tokens: Whether the model has a `"tokens"` input.
         signature_name: The signature to ask.
+        pieces: The `PretrainedEncoder` of a model that has one.
+
+    Returns:
+        The body of a request to the REST API.
+
+    Example:
+        >>> body = ks.request_body([ks.Tree.from_parents([-1, 0], ["a", "b"])])
+        >>> json.loads(body)["inputs"]["children"]
+        [[[1], [-1]]]
     """
     features = features or {}
     if isinstance(trees, Mapping):
         inputs = {
             f"{side}_{name}": column
             for side, group in trees.items()
-            for name, column in _columns(group, features.get(side, {}), tokens).items()
+            for name, column in _columns(group, features.get(side, {}), tokens, pieces).items()
         }
     else:
-        inputs = _columns(trees, features, tokens)
+        inputs = _columns(trees, features, tokens, pieces)
     return json.dumps({"signature_name": signature_name, "inputs": inputs})
 
 
-def _columns(trees: Iterable[Tree], features: Mapping[str, Any], tokens: bool) -> dict[str, list]:
+def _columns(
+    trees: Iterable[Tree], features: Mapping[str, Any], tokens: bool, pieces: Any
+) -> dict[str, list]:
     batch = list(checked_trees(trees))
     if not batch:
         raise ValueError("A request needs at least one tree.")
@@ -59,6 +71,10 @@ def _columns(trees: Iterable[Tree], features: Mapping[str, Any], tokens: bool) -
     }
     if tokens:
         columns["tokens"] = column((list(tree.tokens) for tree in batch), "")
+    if pieces is not None:
+        rows = [row.tolist() for row in pieces.pieces_of(batch)]
+        columns["pieces_length"] = lengths = list(map(len, rows))
+        columns["pieces"] = [padded(row, max(lengths), [0, 0]) for row in rows]
     for name, per_tree in features.items():
         arrays = [np.asarray(values) for values in per_tree]
         if (lengths := [len(array) for array in arrays]) != sizes:

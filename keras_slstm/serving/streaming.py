@@ -11,8 +11,17 @@ def with_explicit_states(model: keras.Model) -> keras.Model:
     Its inputs and outputs are dicts, named as in `export_for_serving`: the model's own, and
     `state_0`, `state_1` and so on. It is only for export, where it takes any number of rows.
 
+    Args:
+        model: A functional or Sequential model with stateful layers.
+
+    Returns:
+        A model to call `export` on.
+
     Example:
-        >>> with_explicit_states(forecaster).export("forecast.onnx", format="onnx")
+        >>> layer = ks.FastRNN(ks.FullGRUCell(4), stateful=True)
+        >>> model = keras.Sequential([keras.Input(batch_shape=(1, 1, 3), name="x"), layer])
+        >>> sorted(ks.with_explicit_states(model).input)
+        ['state_0', 'x']
     """
     backend.require_tensorflow("A model with explicit states")
     from keras_slstm.tensorflow.serving.streaming import stateless_model

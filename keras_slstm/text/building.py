@@ -31,8 +31,11 @@ def build_vocabulary(
         min_count: Leaves out tokens that occur less often.
         max_size: Keeps at most this many.
 
+    Returns:
+        A list of tokens.
+
     Example:
-        >>> build_vocabulary(["It isn't bad.", "It is."])
+        >>> ks.build_vocabulary(["It isn't bad.", "It is."])
         ['.', 'It', 'is', 'bad', "n't"]
     """
     require_whole(1, min_count=min_count, max_size=1 if max_size is None else max_size)

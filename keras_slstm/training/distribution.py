@@ -29,6 +29,15 @@ class DistributedModel(Steps):
     differ. It logs `NodeCrossentropy` as a mean over all nodes, and takes `class_weight` for them.
     On JAX, a batch that is refused leaves its weights as they were. The built-in models are of this
     class.
+
+    Args:
+        *args, **kwargs: Those of `keras.Model`, such as `inputs` and `outputs`.
+
+    Example:
+        >>> x = keras.Input((3,))
+        >>> model = ks.DistributedModel(x, keras.layers.Dense(2)(x))
+        >>> model.compile("adam", ks.NodeCrossentropy())
+        >>> loss = model.train_on_batch(np.ones((4, 3)), np.array([0, 1, 1, -1]))
     """
 
     #: The limit on the gradient's norm, unless the optimizer has its own.

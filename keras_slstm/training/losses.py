@@ -51,6 +51,19 @@ class NodeCrossentropy(OverNodes):
             softmax works either way.
         reduction: As for Keras's losses. `"sum"` adds up the labelled nodes, and `None` gives one
             flat value for each row.
+
+    Call arguments:
+        y_true: `[batch, nodes]` or `[batch]` class ids, with −1 for no label.
+        y_pred: The same shape, with a last axis of scores.
+        sample_weight: A weight for each tree or each node.
+
+    Returns:
+        The mean over the labelled nodes.
+
+    Example:
+        >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
+        >>> round(float(ks.NodeCrossentropy()(labels, logits)), 3)
+        1.127
     """
 
     def __init__(self, from_logits: bool = True, name: str = "node_crossentropy", **kwargs: Any):
@@ -81,8 +94,18 @@ class NodeLoss(OverNodes):
         loss: A loss, a function or a name.
         reduction: As for `NodeCrossentropy`. By default, that of `loss`.
 
+    Call arguments:
+        y_true: `[batch, nodes, ...]` targets, with NaN for none.
+        y_pred: `[batch, nodes, width]`.
+        sample_weight: A weight for each tree or each node.
+
+    Returns:
+        The mean over the nodes that have a target.
+
     Example:
-        >>> model.compile("adam", NodeLoss("huber"), metrics=[NodeMetric("mae")])
+        >>> targets, predicted = np.array([[1.0, 3.0, np.nan]]), np.zeros((1, 3, 1))
+        >>> float(ks.NodeLoss("mse")(targets, predicted))
+        5.0
     """
 
     def __init__(self, loss: Any, name: str = "node_loss", **kwargs: Any):

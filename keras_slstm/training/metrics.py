@@ -16,6 +16,23 @@ class NodeAccuracy(keras.metrics.Mean):
     """The share of labelled nodes whose highest score is their label's.
 
     It takes what `NodeCrossentropy` takes. Every labelled node counts equally, whatever its batch.
+
+    Args:
+        name: The name in the logs.
+        **kwargs: The arguments of any Keras metric.
+
+    Call arguments:
+        y_true: `[batch, nodes]` or `[batch]` class ids, with −1 for no label.
+        y_pred: The same shape, with a last axis of scores.
+        sample_weight: A weight for each tree or each node.
+
+    Returns:
+        The share so far, from 0 to 1.
+
+    Example:
+        >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
+        >>> float(ks.NodeAccuracy()(labels, logits))
+        0.5
     """
 
     # Lets `EarlyStopping` and `ModelCheckpoint` see that more is better.
@@ -36,6 +53,19 @@ class NodeMetric(keras.metrics.Metric):
 
     Args:
         metric: A metric, a function or a name. The logs go by its name.
+
+    Call arguments:
+        y_true: `[batch, nodes, ...]` targets, with NaN for none.
+        y_pred: `[batch, nodes, width]`.
+        sample_weight: A weight for each tree or each node.
+
+    Returns:
+        The metric's value so far.
+
+    Example:
+        >>> targets, predicted = np.array([[1.0, 3.0, np.nan]]), np.zeros((1, 3, 1))
+        >>> float(ks.NodeMetric("mae")(targets, predicted))
+        2.0
     """
 
     def __init__(self, metric: Any, name: str | None = None, **kwargs: Any):

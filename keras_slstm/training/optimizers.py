@@ -64,6 +64,17 @@ class LazyAdagrad(_LazyOptimizer):
 
     The arguments and results are the same, except that a row takes `weight_decay` only in the
     steps that use it.
+
+    Args:
+        learning_rate: A number or a schedule.
+        initial_accumulator_value: Where the sums of squared gradients start.
+        epsilon: Added to each sum.
+        **kwargs: The other arguments of `keras.optimizers.Adagrad`.
+
+    Example:
+        >>> model = keras.Sequential([keras.layers.Embedding(1000, 4)])
+        >>> model.compile(ks.LazyAdagrad(0.05), "mse")
+        >>> loss = model.train_on_batch(np.array([[3, 7]]), np.ones((1, 2, 4)))  # Moves two rows.
     """
 
     def __init__(
@@ -98,6 +109,17 @@ class LazyAdam(_LazyOptimizer):
 
     A row that a step does not use stays as it is, with its moments, where Adam would let it
     drift on its momentum and take `weight_decay`. All other weights move as under Adam.
+
+    Args:
+        learning_rate: A number or a schedule.
+        beta_1, beta_2: The decay rates of the two moments.
+        epsilon: Added to the root of the second moment.
+        **kwargs: The other arguments of `keras.optimizers.Adam`, less `amsgrad`.
+
+    Example:
+        >>> model = keras.Sequential([keras.layers.Embedding(1000, 4)])
+        >>> model.compile(ks.LazyAdam(0.01), "mse")
+        >>> loss = model.train_on_batch(np.array([[3, 7]]), np.ones((1, 2, 4)))  # Moves two rows.
     """
 
     def __init__(

@@ -20,8 +20,14 @@ class RecursiveCell(OrderedTreeCell):
 
     Args:
         units: The width of `h`.
-        arity: The number of child positions. An absent child has a zero state.
-        **kwargs: `inner_inputs` and the arguments of `keras.layers.SimpleRNNCell`.
+        arity: The number of child positions. An absent child has zero states.
+        **kwargs: `inner_inputs`, `weight_dropout`, and the arguments of
+            `keras.layers.SimpleRNNCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.RecursiveCell(4))(features, children).shape)
+        (1, 4)
     """
 
     def build(self, input_shape: Shape) -> None:
@@ -43,9 +49,20 @@ class RecursiveCell(OrderedTreeCell):
 class RNTNCell(RecursiveCell):
     """The recursive neural tensor network (Socher et al. 2013): `h = tanh(zᵀ V z + U z + b)`.
 
-    `z` is `[h_1; h_2]`. Leaves and arguments are those of `RecursiveCell`. `V` has
+    `z` is `[h_1; h_2]`. Leaves are those of `RecursiveCell`. `V` has
     `4 * units ** 3` entries, so this cell suits some 30 units. It is kept as one matrix, with
     `V[k, i, j] == tensor_kernel[i, k * len(z) + j]`.
+
+    Args:
+        units: The width of `h`.
+        arity: The number of child positions. An absent child has zero states.
+        **kwargs: `inner_inputs`, `weight_dropout`, and the arguments of
+            `keras.layers.SimpleRNNCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.RNTNCell(4))(features, children).shape)
+        (1, 4)
     """
 
     def build(self, input_shape: Shape) -> None:

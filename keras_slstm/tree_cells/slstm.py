@@ -45,9 +45,15 @@ class SLSTMCell(_SLSTMFamily):
     Args:
         units: The width of `h` and `c`.
         arity: The number of child positions. An absent child has zero states.
-        peephole: Whether each `P` is a matrix (`"full"`, as in the paper), a vector
-            (`"diagonal"`) or absent (`None`). They start at zero.
-        **kwargs: `inner_inputs` and the arguments of `keras.layers.LSTMCell`.
+        peephole: Whether each `P` is a matrix (`"full"`, as in the paper), a vector (`"diagonal"`)
+            or absent (`None`). They start at zero.
+        **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.SLSTMCell(4, inner_inputs=False))(features, children).shape)
+        (1, 4)
     """
 
     def __init__(self, units: int, arity: int = 2, peephole: str | None = "full", **kwargs: Any):
@@ -103,7 +109,18 @@ class ChainerSLSTMCell(_SLSTMFamily):
     h = σ(Σ_k o_k) ⊙ tanh c
     ```
 
-    Leaves and arguments are those of `SLSTMCell`, less `peephole`.
+    Leaves are those of `SLSTMCell`.
+
+    Args:
+        units: The width of `h` and `c`.
+        arity: The number of child positions. An absent child has zero states.
+        **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.ChainerSLSTMCell(4))(features, children).shape)
+        (1, 4)
     """
 
     def build(self, input_shape: Shape) -> None:

@@ -27,6 +27,15 @@ class TreeCell(Cell):
         **kwargs: The arguments of `keras.layers.SimpleRNNCell`. `dropout` and
             `recurrent_dropout` draw one mask for each tree, and `weight_dropout`, on the
             recurrent kernels, one for each call.
+
+    Example:
+        >>> class Summing(ks.TreeCell):
+        ...     def step(self, x, children, linear):
+        ...         total = children.sum(children.states[0])
+        ...         return [self.activation(x + linear(total, self.recurrent_kernel))]
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(Summing(4))(features, children).shape)
+        (1, 4)
     """
 
     def __init__(

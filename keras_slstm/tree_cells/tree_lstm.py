@@ -53,7 +53,13 @@ class ChildSumTreeLSTMCell(_TreeLSTMFamily):
 
     Args:
         units: The width of `h` and `c`.
-        **kwargs: `inner_inputs` and the arguments of `keras.layers.LSTMCell`.
+        **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.ChildSumTreeLSTMCell(4))(features, children).shape)
+        (1, 4)
     """
 
     def __init__(self, units: int, **kwargs: Any):
@@ -97,7 +103,13 @@ class NaryTreeLSTMCell(_TreeLSTMFamily, OrderedTreeCell):
     Args:
         units: The width of `h` and `c`.
         arity: The number of child positions. An absent child has zero states.
-        **kwargs: `inner_inputs` and the arguments of `keras.layers.LSTMCell`.
+        **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
+            `keras.layers.LSTMCell`.
+
+    Example:
+        >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
+        >>> tuple(ks.TreeRNN(ks.NaryTreeLSTMCell(4))(features, children).shape)
+        (1, 4)
     """
 
     def build(self, input_shape: Shape) -> None:

@@ -41,8 +41,16 @@ def read_trees(
         join_roots: For CoNLL, whether a sentence with several roots gets a last node above them,
             without word or label. Otherwise it is an error.
 
+    Returns:
+        The trees, in the order of the file.
+
     Raises:
         ValueError: On bad input, naming the file, the line and the cause.
+
+    Example:
+        >>> size = Path("trees.txt").write_text("(1 (0 not) (0 bad))")
+        >>> ks.read_trees("trees.txt")[0].words
+        ('not', 'bad')
     """
     trees = iter_trees(
         path, format, encoding, label_column=label_column, labelled=labelled, join_roots=join_roots
@@ -59,7 +67,19 @@ def iter_trees(
     labelled: bool = True,
     join_roots: bool = False,
 ) -> Iterator[Tree]:
-    """Yields the trees of `read_trees` one at a time, without holding the file in memory."""
+    """Yields the trees of `read_trees` one at a time, without holding the file in memory.
+
+    Args:
+        path, format, encoding, label_column, labelled, join_roots: As for `read_trees`.
+
+    Yields:
+        Each tree, as it is read.
+
+    Example:
+        >>> size = Path("trees.txt").write_text("(1 (0 not) (0 bad))")
+        >>> sum(len(tree) for tree in ks.iter_trees("trees.txt"))
+        3
+    """
     if isinstance(path, str | os.PathLike):
         name = os.fspath(path)
     elif hasattr(path, "read"):

@@ -38,7 +38,7 @@ class Tree:
         ValueError: If the nodes do not form exactly one tree.
 
     Example:
-        >>> tree = Tree(["not", "bad", ""], [[], [], [0, 1]], [2, 1, 3])
+        >>> tree = ks.Tree(["not", "bad", ""], [[], [], [0, 1]], [2, 1, 3])
         >>> tree.to_brackets()
         '(3 (2 not) (1 bad))'
     """

@@ -72,6 +72,20 @@ def test_it_trains_only_if_asked_and_reloads_with_its_tokenizer(trainable, layer
     assert len(loaded.trainable_weights) == len(model.trainable_weights)
 
 
+@pytest.mark.skipif(not RAGGED, reason="exports need TensorFlow")
+def test_a_served_tree_has_all_its_pieces_read(tmp_path):
+    from tests.serving.server import Server
+
+    encoder, shapes = small_encoder(), {"pieces": (None, 2), "children": (None, None)}
+    x = {name: keras.Input(shape, dtype="int32") for name, shape in shapes.items()}
+    model = keras.Model(x, ks.TreeLSTM(3)(encoder(x["pieces"], x["children"]), x["children"]))
+    given = ks.tree_tensors(TREES, [], True, pieces=encoder)
+    server = Server(ks.export_for_serving(model, tmp_path))
+    request = server.parse(ks.request_body(TREES, tokens=False, pieces=encoder))
+    (answer,) = server.run([request]).answers
+    assert_close(answer["outputs"], model({name: given[name] for name in shapes}))
+
+
 def test_a_tokenizer_cuts_sub_words_for_the_text_models(tmp_path):
     texts = ["a unfunny film!", "unfun"]
     pieces = ks.build_vocabulary(texts, tokenizer())

@@ -11,6 +11,7 @@ from keras_slstm._backend import backend
 from keras_slstm._engine.forest import read_forest
 from keras_slstm._typing import Tensor
 from keras_slstm.layers import TreeRNN
+from keras_slstm.pretrained import PretrainedEncoder
 from keras_slstm.serving.limits import ServingLimits
 from keras_slstm.tensorflow.serving.groups import in_groups, shares_of
 from keras_slstm.tensorflow.serving.names import inputs_of, named_outputs
@@ -34,7 +35,12 @@ def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
         raise ValueError(f'The input that holds child indices must be named "{_CHILDREN}".')
 
     specs = {name: _spec(name, declared) for name, declared in inputs.items()}
-    length_names = {name: _length_names(name, x.shape, trees) for name, x in inputs.items()}
+    # An encoder's pieces are a sequence beside the tree, and not a row for each node.
+    has_encoder = any(isinstance(layer, PretrainedEncoder) for layer in _layers_of(model))
+    length_names = {
+        name: _length_names(name, x.shape, [] if has_encoder and name.endswith("pieces") else trees)
+        for name, x in inputs.items()
+    }
     for length in keras.tree.flatten(length_names):
         specs.setdefault(length, tf.TensorSpec([None], tf.int32, length))
 
@@ -86,11 +92,16 @@ def padded_signature(model: keras.Model, limits: ServingLimits) -> Signature:
     return Signature(predict, specs, example)
 
 
+def _layers_of(model: keras.Layer) -> list[keras.Layer]:
+    """With those of inner models, and of each `TreeEncoder`."""
+    own = getattr(model, "layers", getattr(model, "parts", []))
+    return [layer for part in own for layer in (part, *_layers_of(part))]
+
+
 def _roots(model: keras.Model, request: dict[str, Tensor], name: str, lengths: list[str]) -> Tensor:
     """Checks the trees of an input, against the widest of the model's cells."""
     children = _unpadded(request[name], [*map(request.get, lengths)], name, ragged=False)
-    layers = [part for layer in model.layers for part in getattr(layer, "parts", [layer])]
-    arities: list = [layer.cell.arity for layer in layers if isinstance(layer, TreeRNN)]
+    arities: list = [x.cell.arity for x in _layers_of(model) if isinstance(x, TreeRNN)]
     arity = None if None in arities else max(arities, default=None)
     forest = read_forest(children)
     return (
