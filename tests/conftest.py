@@ -20,6 +20,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """Tracing makes many objects, and each collection would walk all that the imports made."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+
 @pytest.fixture(autouse=True)
 def _return_freed_memory():
     """The compiler leaves much of it behind, in pieces that glibc would otherwise keep."""

@@ -85,6 +85,7 @@ def test_class_ids_suit_kerass_own_loss_and_accuracy(padded):
 
 @each_layout
 def test_a_model_of_every_new_part_trains_and_reloads(padded, tmp_path):
+    keras.utils.set_random_seed(0)
     shapes = {"tokens": (None,), "relations": (None,), "children": (None, None)}
     x = {
         name: keras.Input(shape, dtype="int32", ragged=not padded) for name, shape in shapes.items()
@@ -118,7 +119,7 @@ VECTORS = ks.WordVectors(("a", "fine", "poor"), np.array([[1, 0], [0, 1], [0, -1
 @pytest.mark.parametrize("kind", [ks.TreeClassifier, ks.SequenceClassifier])
 def test_pretrained_vectors_train_only_if_asked(kind, trains, tmp_path):
     cell = ks.RecursiveCell(3) if kind is ks.TreeClassifier else keras.layers.GRUCell(3)
-    model = kind(["a", "b"], 2, cell, 3, vectors=VECTORS, train_vectors=trains)
+    model = kind(["a", "b"], 2, cell, 3, 0.0, 0.0, vectors=VECTORS, train_vectors=trains)
     model.trainable = True
     (table,) = [weight for weight in model.weights if weight.shape == (5, 2)]
     before, texts = as_numpy(table), ["Fine", "poor", "zzzq", "a b"]

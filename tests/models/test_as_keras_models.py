@@ -126,7 +126,7 @@ def test_weights_for_another_word_order_are_refused_and_change_nothing(kind, fil
     assert_close(outputs(same), outputs(model), 0)
 
     others = [with_changed(config, n, lambda w: w[::-1]) for n in config if "vocabulary" in n]
-    if "vectors" in config:
+    if config["vectors"]:
         others.append(with_changed(config, "vectors", lambda v: (v[0][::-1], v[1])))
     for other in map(kind.from_config, others):
         before = other.get_weights()

@@ -136,7 +136,8 @@ def test_a_vocabulary_must_suit_the_split():
 
 def test_build_vocabulary():
     texts = ["b a\tb\n", "8\xa01/2 c b a"]
-    assert ks.build_vocabulary(texts) == ["b", "a", "8\xa01/2", "c"]
+    assert ks.build_vocabulary(texts, "whitespace") == ["b", "a", "8\xa01/2", "c"]
+    assert ks.build_vocabulary(texts) == ["b", "a", "1/2", "8", "c"]
     assert ks.build_vocabulary(texts, min_count=2) == ["b", "a"]
     assert ks.build_vocabulary("日本 日", "character", max_size=2) == ["日", " "]
 
