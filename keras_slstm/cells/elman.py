@@ -24,7 +24,7 @@ class ElmanCell(SequenceCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.ElmanCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)

@@ -41,7 +41,7 @@ class SimpleGRUCell(GatedCell, SequenceCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.SimpleGRUCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)
@@ -78,7 +78,7 @@ class FullGRUCell(GatedCell, SequenceCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.FullGRUCell(4, reset_after=True))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)

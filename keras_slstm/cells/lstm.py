@@ -50,7 +50,7 @@ class BasicLSTMCell(_ChainLSTMCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = ks.FastRNN(ks.BasicLSTMCell(4, zoneout=0.1))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)
@@ -94,7 +94,7 @@ class PeepholeLSTMCell(_ChainLSTMCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.PeepholeLSTMCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)
@@ -132,7 +132,7 @@ class CoupledLSTMCell(_ChainLSTMCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.CoupledLSTMCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)
@@ -167,7 +167,7 @@ class LayerNormLSTMCell(_ChainLSTMCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.LayerNormLSTMCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)
@@ -231,7 +231,7 @@ class MemoryLSTMCell(_ChainLSTMCell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> layer = keras.layers.RNN(ks.MemoryLSTMCell(4))
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 4)

@@ -54,7 +54,7 @@ class SequenceCell(Cell):
     Returns:
         The output, `[batch, units]`, and the next states.
 
-    Example:
+    Examples:
         >>> class Leaky(ks.SequenceCell):
         ...     def step(self, x, states, linear):
         ...         (h,) = states
@@ -85,8 +85,10 @@ class SequenceCell(Cell):
         if training:
             following = self._in_training(inputs, previous, self._noise(inputs, previous[0]))
         else:
-            following = self.step(self.project(inputs), previous, make_linear())
-            following = self._expected_zoneout(self.checked_states(following), previous)
+            following = self.checked_states(
+                self.step(self.project(inputs), previous, make_linear())
+            )
+            following = self._expected_zoneout(following, previous)
         return following[0], following if keras.tree.is_nested(states) else following[0]
 
     def _in_training(self, inputs: Tensor, states: list[Tensor], noise: Noise) -> list[Tensor]:

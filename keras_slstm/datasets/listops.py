@@ -57,7 +57,7 @@ def listops_trees(
     Returns:
         A list of trees.
 
-    Example:
+    Examples:
         >>> trees = ks.listops_trees(10, seed=0)
         >>> set(trees[0].words) <= set(ks.LISTOPS_VOCABULARY)
         True

@@ -74,7 +74,7 @@ def tree_dataset(
     Returns:
         The dataset, for `fit`, `evaluate` or `predict`.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> inputs, labels = next(iter(ks.tree_dataset([tree] * 5, batch_size=2, labels="root")))
         >>> sorted(inputs), tuple(labels.shape)

@@ -24,7 +24,7 @@ def load_sst(folder: str | os.PathLike[str] | None = None) -> dict[str, list[Tre
             the makers' zip archive, or its folder. By default the archive is downloaded into
             Keras's cache, once, and checked against its SHA-256.
 
-    Example:
+    Examples:
         >>> for name in ("train", "dev", "test"):
         ...     size = Path(f"{name}.txt").write_text("(3 (2 a) (3 gem))")
         >>> ks.load_sst(".")["dev"][0].words

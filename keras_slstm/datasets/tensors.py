@@ -32,7 +32,7 @@ def tree_tensors(
         `"tokens"`, ragged strings `[batch, (nodes)]`, and `"children"`, ragged int32
         `[batch, (nodes), (k)]`, with each tree's nodes in its own order.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> x = ks.tree_tensors([tree], vocabulary=["good"], padded=True)
         >>> np.asarray(x["tokens"])[0, :3].tolist()

@@ -44,7 +44,7 @@ class FastRNN(keras.layers.RNN):
         The last output, `[batch, units]`, or with `return_sequences`, `[batch, steps, units]`. With
         `return_state`, the last states follow it.
 
-    Example:
+    Examples:
         >>> layer = ks.FastRNN(ks.SimpleGRUCell(4), return_sequences=True)
         >>> tuple(layer(np.ones((2, 5, 3))).shape)
         (2, 5, 4)

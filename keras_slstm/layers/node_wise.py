@@ -32,7 +32,7 @@ class NodeWise(keras.layers.Wrapper):
     Returns:
         The layer's output for each node, laid out as the inputs are.
 
-    Example:
+    Examples:
         >>> x = np.ones((2, 5, 3))
         >>> tuple(ks.NodeWise(keras.layers.Dense(4))(x).shape)
         (2, 5, 4)

@@ -24,7 +24,7 @@ class PadNodes(TreeLayer):
     Returns:
         `[batch, most nodes, ...]`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> x = ks.PadNodes()(features, children)
         >>> x = ks.UnpadNodes()(keras.layers.MultiHeadAttention(2, 4)(x, x), children)
@@ -58,7 +58,7 @@ class UnpadNodes(PadNodes):
     Returns:
         The values of the real nodes, ragged or padded with zeros.
 
-    Example:
+    Examples:
         >>> children = np.array([[[-1], [0], [-1]]])  # Two nodes, and padding.
         >>> float(keras.ops.sum(ks.UnpadNodes()(np.ones((1, 3, 1)), children)))
         2.0

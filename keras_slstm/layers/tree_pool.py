@@ -31,7 +31,7 @@ class TreePool(TreeLayer):
     Returns:
         `[batch, width]`.
 
-    Example:
+    Examples:
         >>> values, children = np.array([[[1.0], [2.0], [6.0]]]), np.array([[[-1], [0], [1]]])
         >>> float(ks.TreePool("mean")(values, children)[0, 0])
         3.0

@@ -51,7 +51,7 @@ class TreeRNN(TreeLayer):
         `[batch, units]`. With `return_nodes`, a row for each node: ragged for ragged features,
         else padded with zeros and masked.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> layer = ks.TreeRNN(ks.ChildSumTreeLSTMCell(4), return_nodes=True)
         >>> tuple(layer(features, children).shape)
@@ -196,7 +196,7 @@ class TreeLSTM(TreeRNN):
     Returns:
         The roots' outputs, `[batch, units]`, or what the arguments ask for, as in `TreeRNN`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeLSTM(4, inner_inputs=False)(features, children).shape)
         (1, 4)

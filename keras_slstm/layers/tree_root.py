@@ -25,7 +25,7 @@ class TreeRoot(TreeLayer):
     Returns:
         `[batch, ...]`, which takes Keras's own losses and metrics.
 
-    Example:
+    Examples:
         >>> values, children = np.array([[[1.0], [2.0], [6.0]]]), np.array([[[-1], [0], [1]]])
         >>> float(ks.TreeRoot()(values, children)[0, 0])
         6.0

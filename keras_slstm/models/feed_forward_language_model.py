@@ -48,7 +48,7 @@ class FeedForwardLanguageModel(NextTokenModel):
     Returns:
         `[batch, steps, len(output_tokens)]` logits for the token after each.
 
-    Example:
+    Examples:
         >>> model = ks.FeedForwardLanguageModel(list("abc"), 2, units=8, split="character")
         >>> batches = model.make_dataset("abc" * 300, sequence_length=8, batch_size=8)
         >>> model.compile(ks.LazyAdam(0.05))

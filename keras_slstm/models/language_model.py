@@ -57,7 +57,7 @@ class LanguageModel(NextTokenModel):
     Returns:
         `[batch, steps, len(output_tokens)]` logits for the token after each.
 
-    Example:
+    Examples:
         >>> model = ks.LanguageModel(list("abc"), ks.BasicLSTMCell(8), split="character")
         >>> batches = model.make_dataset("abc" * 300, sequence_length=8, batch_size=8)
         >>> model.compile(ks.LazyAdam(0.05))

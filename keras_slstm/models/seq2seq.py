@@ -63,7 +63,7 @@ class Seq2Seq(TextModel):
     Returns:
         Logits for each target token and for the end, `[batch, tokens + 1, classes]`.
 
-    Example:
+    Examples:
         >>> model = ks.Seq2Seq(["yes", "no"], ["ja", "nein"], ks.FullGRUCell(16), embedding_dim=16)
         >>> batches = model.make_dataset(["yes", "no"] * 100, ["ja", "nein"] * 100)
         >>> model.compile(ks.LazyAdam(0.05))

@@ -61,7 +61,7 @@ class SequenceClassifier(TextModel, Classifier):
     Returns:
         `[batch, classes]` logits.
 
-    Example:
+    Examples:
         >>> texts, labels = ["Good!", "Not good."] * 100, [1, 0] * 100
         >>> model = ks.SequenceClassifier(ks.build_vocabulary(texts), 2, ks.FullGRUCell(8))
         >>> batches = model.make_dataset(texts, labels)

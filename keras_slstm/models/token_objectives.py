@@ -29,7 +29,7 @@ class NatsPerToken(keras.metrics.Mean):
     Returns:
         The mean so far.
 
-    Example:
+    Examples:
         >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
         >>> round(float(ks.NatsPerToken()(labels, logits)), 3)
         1.127
@@ -66,7 +66,7 @@ class SmoothedCrossentropy(NodeCrossentropy):
     Returns:
         The mean over the labelled tokens.
 
-    Example:
+    Examples:
         >>> loss = ks.SmoothedCrossentropy(0.1)
         >>> round(float(loss(np.array([[0]]), np.array([[[2.0, 0.0]]]))), 3)
         0.227

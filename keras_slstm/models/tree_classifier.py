@@ -59,7 +59,7 @@ class TreeClassifier(Classifier):
     Returns:
         A dict of logits: `"root"`, `[batch, classes]`, and `"nodes"`, `[batch, nodes, classes]`.
 
-    Example:
+    Examples:
         >>> lines = ["(0 (1 not) (1 good))", "(1 (1 not) (0 bad))"]
         >>> trees = list(map(ks.Tree.from_brackets, lines))
         >>> model = ks.TreeClassifier(["not", "good", "bad"], 2, ks.SLSTMCell(8), embedding_dim=8)

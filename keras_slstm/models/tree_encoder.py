@@ -60,7 +60,7 @@ class TreeEncoder(FromOptions, TreeLayer):
     Returns:
         Every node's output, laid out as `tokens` are. A padded one is masked.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> x = ks.tree_tensors([tree], vocabulary=["not", "good"], padded=True)
         >>> encoder = ks.TreeEncoder(["not", "good"], ks.ChildSumTreeLSTMCell(4), embedding_dim=8)

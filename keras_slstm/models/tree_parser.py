@@ -47,7 +47,7 @@ class TreeParser(TextModel):
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(S (NP (D the) (N dog)) (V barks))")
         >>> model = ks.TreeParser(tree.words, ks.BasicLSTMCell(8), embedding_dim=8, num_layers=1)
         >>> batches = model.make_dataset([tree] * 200)

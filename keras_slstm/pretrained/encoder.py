@@ -39,7 +39,7 @@ class PretrainedEncoder(TreeLayer):
     Returns:
         `[batch, nodes, width]`, ragged if `children` is, with zeros for a node without a word.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> encoder = ks.PretrainedEncoder("hf://sentence-transformers/all-MiniLM-L6-v2")
         >>> x = ks.tree_tensors([tree], vocabulary=[], padded=True, pieces=encoder)

@@ -20,7 +20,7 @@ class RobertaVectors:
     Args:
         preset: A KerasHub preset, a Hugging Face name after `hf://`, or a folder.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> ks.RobertaVectors().contextual([tree])[0].shape
         (3, 768)

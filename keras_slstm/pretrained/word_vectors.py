@@ -24,7 +24,7 @@ class WordVectors(NamedTuple):
         words: The words.
         vectors: Their rows, in the same order.
 
-    Example:
+    Examples:
         >>> vectors = ks.WordVectors(("good", "bad"), np.array([[1.0], [-1.0]], "float32"))
         >>> model = ks.TreeClassifier(["not"], num_classes=2, vectors=vectors)
     """
@@ -57,7 +57,7 @@ def read_word_vectors(
     Raises:
         ValueError: On bad input, naming the file, the line and the cause.
 
-    Example:
+    Examples:
         >>> size = Path("glove.txt").write_text("good 1.0 0.5\\nbad -1.0 0.5\\n")
         >>> ks.read_word_vectors("glove.txt").words
         ('good', 'bad')

@@ -25,7 +25,7 @@ def export_for_serving(
     Returns:
         The new version's folder.
 
-    Example:
+    Examples:
         >>> model = ks.SequenceClassifier(["good", "bad"], 2, ks.SimpleGRUCell(4))
         >>> ks.export_for_serving(model, "models/reviews").name
         '1'

@@ -17,7 +17,7 @@ class ServingLimits:
         max_length: The tokens that a model writes.
         max_beam_width: The width of a beam search.
 
-    Example:
+    Examples:
         >>> ks.ServingLimits(max_nodes=500).max_tokens
         1000
     """

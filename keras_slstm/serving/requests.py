@@ -30,7 +30,7 @@ def request_body(
     Returns:
         The body of a request to the REST API.
 
-    Example:
+    Examples:
         >>> body = ks.request_body([ks.Tree.from_parents([-1, 0], ["a", "b"])])
         >>> json.loads(body)["inputs"]["children"]
         [[[1], [-1]]]

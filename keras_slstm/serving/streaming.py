@@ -17,7 +17,7 @@ def with_explicit_states(model: keras.Model) -> keras.Model:
     Returns:
         A model to call `export` on.
 
-    Example:
+    Examples:
         >>> layer = ks.FastRNN(ks.FullGRUCell(4), stateful=True)
         >>> model = keras.Sequential([keras.Input(batch_shape=(1, 1, 3), name="x"), layer])
         >>> sorted(ks.with_explicit_states(model).input)

@@ -34,7 +34,7 @@ def build_vocabulary(
     Returns:
         A list of tokens.
 
-    Example:
+    Examples:
         >>> ks.build_vocabulary(["It isn't bad.", "It is."])
         ['.', 'It', 'is', 'bad', "n't"]
     """

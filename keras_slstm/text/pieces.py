@@ -53,7 +53,7 @@ class Pieces:
         return self.tokenizer.detokenize([ids])[0] if ids else ""
 
     def get_config(self) -> Config:
-        data = {name: getattr(self.tokenizer, name, None) for name in _DATA}
+        data: Config = {name: getattr(self.tokenizer, name, None) for name in _DATA}
         data = {name: value for name, value in data.items() if value is not None}
         if "proto" in data:
             data["proto"] = base64.b64encode(data["proto"]).decode()

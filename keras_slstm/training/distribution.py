@@ -33,7 +33,7 @@ class DistributedModel(Steps):
     Args:
         *args, **kwargs: Those of `keras.Model`, such as `inputs` and `outputs`.
 
-    Example:
+    Examples:
         >>> x = keras.Input((3,))
         >>> model = ks.DistributedModel(x, keras.layers.Dense(2)(x))
         >>> model.compile("adam", ks.NodeCrossentropy())

@@ -60,7 +60,7 @@ class NodeCrossentropy(OverNodes):
     Returns:
         The mean over the labelled nodes.
 
-    Example:
+    Examples:
         >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
         >>> round(float(ks.NodeCrossentropy()(labels, logits)), 3)
         1.127
@@ -102,7 +102,7 @@ class NodeLoss(OverNodes):
     Returns:
         The mean over the nodes that have a target.
 
-    Example:
+    Examples:
         >>> targets, predicted = np.array([[1.0, 3.0, np.nan]]), np.zeros((1, 3, 1))
         >>> float(ks.NodeLoss("mse")(targets, predicted))
         5.0

@@ -29,7 +29,7 @@ class NodeAccuracy(keras.metrics.Mean):
     Returns:
         The share so far, from 0 to 1.
 
-    Example:
+    Examples:
         >>> labels, logits = np.array([[0, 1, -1]]), np.array([[[2.0, 0], [2, 0], [9, 0]]])
         >>> float(ks.NodeAccuracy()(labels, logits))
         0.5
@@ -62,7 +62,7 @@ class NodeMetric(keras.metrics.Metric):
     Returns:
         The metric's value so far.
 
-    Example:
+    Examples:
         >>> targets, predicted = np.array([[1.0, 3.0, np.nan]]), np.zeros((1, 3, 1))
         >>> float(ks.NodeMetric("mae")(targets, predicted))
         2.0

@@ -71,7 +71,7 @@ class LazyAdagrad(_LazyOptimizer):
         epsilon: Added to each sum.
         **kwargs: The other arguments of `keras.optimizers.Adagrad`.
 
-    Example:
+    Examples:
         >>> model = keras.Sequential([keras.layers.Embedding(1000, 4)])
         >>> model.compile(ks.LazyAdagrad(0.05), "mse")
         >>> loss = model.train_on_batch(np.array([[3, 7]]), np.ones((1, 2, 4)))  # Moves two rows.
@@ -116,7 +116,7 @@ class LazyAdam(_LazyOptimizer):
         epsilon: Added to the root of the second moment.
         **kwargs: The other arguments of `keras.optimizers.Adam`, less `amsgrad`.
 
-    Example:
+    Examples:
         >>> model = keras.Sequential([keras.layers.Embedding(1000, 4)])
         >>> model.compile(ks.LazyAdam(0.01), "mse")
         >>> loss = model.train_on_batch(np.array([[3, 7]]), np.ones((1, 2, 4)))  # Moves two rows.

@@ -24,7 +24,7 @@ class RecursiveCell(OrderedTreeCell):
         **kwargs: `inner_inputs`, `weight_dropout`, and the arguments of
             `keras.layers.SimpleRNNCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.RecursiveCell(4))(features, children).shape)
         (1, 4)
@@ -59,7 +59,7 @@ class RNTNCell(RecursiveCell):
         **kwargs: `inner_inputs`, `weight_dropout`, and the arguments of
             `keras.layers.SimpleRNNCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.RNTNCell(4))(features, children).shape)
         (1, 4)

@@ -50,7 +50,7 @@ class SLSTMCell(_SLSTMFamily):
         **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
             `keras.layers.LSTMCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.SLSTMCell(4, inner_inputs=False))(features, children).shape)
         (1, 4)
@@ -117,7 +117,7 @@ class ChainerSLSTMCell(_SLSTMFamily):
         **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
             `keras.layers.LSTMCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.ChainerSLSTMCell(4))(features, children).shape)
         (1, 4)

@@ -28,7 +28,7 @@ class TreeCell(Cell):
             `recurrent_dropout` draw one mask for each tree, and `weight_dropout`, on the
             recurrent kernels, one for each call.
 
-    Example:
+    Examples:
         >>> class Summing(ks.TreeCell):
         ...     def step(self, x, children, linear):
         ...         total = children.sum(children.states[0])

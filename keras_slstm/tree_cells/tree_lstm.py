@@ -56,7 +56,7 @@ class ChildSumTreeLSTMCell(_TreeLSTMFamily):
         **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
             `keras.layers.LSTMCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.ChildSumTreeLSTMCell(4))(features, children).shape)
         (1, 4)
@@ -106,7 +106,7 @@ class NaryTreeLSTMCell(_TreeLSTMFamily, OrderedTreeCell):
         **kwargs: `inner_inputs`, `memory_clip`, `weight_dropout`, and the arguments of
             `keras.layers.LSTMCell`.
 
-    Example:
+    Examples:
         >>> features, children = np.ones((1, 3, 8)), np.array([[[-1, -1], [-1, -1], [0, 1]]])
         >>> tuple(ks.TreeRNN(ks.NaryTreeLSTMCell(4))(features, children).shape)
         (1, 4)

@@ -47,7 +47,7 @@ def read_trees(
     Raises:
         ValueError: On bad input, naming the file, the line and the cause.
 
-    Example:
+    Examples:
         >>> size = Path("trees.txt").write_text("(1 (0 not) (0 bad))")
         >>> ks.read_trees("trees.txt")[0].words
         ('not', 'bad')
@@ -75,7 +75,7 @@ def iter_trees(
     Yields:
         Each tree, as it is read.
 
-    Example:
+    Examples:
         >>> size = Path("trees.txt").write_text("(1 (0 not) (0 bad))")
         >>> sum(len(tree) for tree in ks.iter_trees("trees.txt"))
         3

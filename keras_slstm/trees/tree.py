@@ -37,7 +37,7 @@ class Tree:
     Raises:
         ValueError: If the nodes do not form exactly one tree.
 
-    Example:
+    Examples:
         >>> tree = ks.Tree(["not", "bad", ""], [[], [], [0, 1]], [2, 1, 3])
         >>> tree.to_brackets()
         '(3 (2 not) (1 bad))'
