@@ -1,17 +1,19 @@
 """The classifiers in ONNX and LiteRT, which read ids where TensorFlow's graph reads strings."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 
 from keras_slstm._backend import backend
-from keras_slstm.models._built_in import BuiltInModel
 
 
-class Classifier(BuiltInModel):
-    """A subclass says how its `input_ids` look, and what it makes of them."""
+class ExportedOnIds:
+    """A subclass says how its `input_ids` look, and what it makes of them.
+
+    This is no model itself, as Keras fails on a class that derives from `Model` along two paths.
+    """
 
     def _example_ids(self) -> dict[str, np.ndarray]:
         raise NotImplementedError
@@ -29,7 +31,7 @@ class Classifier(BuiltInModel):
     ) -> None:
         """As in Keras. For `"onnx"` and `"litert"`, the inputs are those that `input_ids` gives."""
         if format not in ("onnx", "litert"):
-            return super().export(filepath, format, *args, **kwargs)
+            return cast(keras.Model, super()).export(filepath, format, *args, **kwargs)
         backend.require_tensorflow(f"A built-in model's export to {format}")
         example = self._example_ids()
         inputs = {

@@ -17,7 +17,7 @@ from keras_slstm.models._cells import sequence_template
 from keras_slstm.models._class_labels import class_ids
 from keras_slstm.models._from_options import arguments
 from keras_slstm.models._network import Network, with_a_column
-from keras_slstm.models._on_ids import Classifier
+from keras_slstm.models._on_ids import ExportedOnIds
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import ids_of_texts
 from keras_slstm.models._pretrained_embedding import add_vectors
@@ -32,7 +32,7 @@ from keras_slstm.text.vocabulary import EMPTY_ID
 
 
 @serializable
-class SequenceClassifier(TextModel, Classifier):
+class SequenceClassifier(ExportedOnIds, TextModel):
     """Reads `string[batch]` texts with a sequence cell, and returns `[batch, classes]` logits.
 
     Args:

@@ -20,8 +20,9 @@ from keras_slstm.datasets.ragged import rows_of
 from keras_slstm.datasets.tensors import checked_trees, padded_inputs, ragged_inputs
 from keras_slstm.layers import NodeWise, TreeRoot
 from keras_slstm.layers.tree_root import root_rows
+from keras_slstm.models._built_in import BuiltInModel
 from keras_slstm.models._from_options import arguments
-from keras_slstm.models._on_ids import Classifier
+from keras_slstm.models._on_ids import ExportedOnIds
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._preprocessors import TreePreprocessor, for_outputs
 from keras_slstm.models.tree_encoder import TreeEncoder
@@ -36,7 +37,7 @@ _OUTPUTS = ("nodes", "root")
 
 
 @serializable
-class TreeClassifier(Classifier):
+class TreeClassifier(ExportedOnIds, BuiltInModel):
     """Embeds a tree's tokens, runs a tree cell over it, and scores each node.
 
     It trains on a `tree_dataset` with any kind of labels, and `compile` needs only an optimizer.
