@@ -2,6 +2,7 @@ import ctypes
 import gc
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 
@@ -18,6 +19,16 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+THOROUGH = re.compile(
+    r"tests/(backends/(?!test_other)|tree_cells/|layers/test_plain_path|models/test_as_keras"
+    r"|serving/test_(built_in|export|same|texts))"
+)
+
+
+def pytest_itemcollected(item):
+    if THOROUGH.match(item.nodeid):
+        item.add_marker("thorough")
 
 
 def pytest_collection_finish():
