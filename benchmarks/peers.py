@@ -73,12 +73,9 @@ def on_each(backends: list[str], target: str, name: str = OURS) -> dict[str, str
 def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
     import keras_slstm as ks
 
-    # These two are given their trees on the CPU.
-    others = {"dgl": {"DGL": "trees_dgl.message_passing"}}
-    others["treelstm"] = {"pytorch-tree-lstm": "trees_torch.pytorch_tree_lstm"}
-    dgl, tree_lstm = (
-        peer if find_spec(name) and not has_gpu else {} for name, peer in others.items()
-    )
+    # This one is given its trees on the CPU.
+    tree_lstm = {"pytorch-tree-lstm": "trees_torch.pytorch_tree_lstm"}
+    tree_lstm = tree_lstm if find_spec("treelstm") and not has_gpu else {}
     ours = on_each(options.backends, "trees_keras.classifier")
     ragged = [backend for backend in options.backends if backend == "tensorflow"]
     own = on_each(ragged, "trees_keras.own_model", "own model")
@@ -89,7 +86,7 @@ def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
             loops |= on_each(ragged, "trees_keras.plain_loop", "plain loop")
             yield "SST gradient 32", TreeJob(train[:3200], 32, "gradient"), loops | BY_LEVEL
         for size in (32, 256):
-            yield f"SST fit {size}", TreeJob(train, size, "train"), ours | own | BY_LEVEL | dgl
+            yield f"SST fit {size}", TreeJob(train, size, "train"), ours | own | BY_LEVEL
         yield "SST dropout fit 32", TreeJob(train, 32, "train", dropout=0.2), ours | BY_LEVEL
         yield "SST classify 1", TreeJob(train[:1000], 1, "classify"), ours | BY_LEVEL
         yield "SST classify 256", TreeJob(train, 256, "classify"), ours | BY_LEVEL
@@ -97,7 +94,7 @@ def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
     yield "Python fit 32", job, ours | BY_LEVEL
     if options.conllu:
         job = TreeJob(plain(ks.read_trees(options.conllu)), 32, "train", child_sum=True)
-        yield "Dependencies fit 32", job, ours | own | BY_LEVEL | tree_lstm | dgl
+        yield "Dependencies fit 32", job, ours | own | BY_LEVEL | tree_lstm
 
 
 def sequence_races(options: argparse.Namespace, has_gpu: bool) -> Races:

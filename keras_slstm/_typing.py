@@ -1,8 +1,8 @@
 """Aliases shared by the package's annotations."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 # Keras has no one class for the tensors of its back ends.
-Tensor: TypeAlias = Any
-Shape: TypeAlias = tuple[Any, ...]
-Config: TypeAlias = dict[str, Any]
+type Tensor = Any
+type Shape = tuple[Any, ...]
+type Config = dict[str, Any]

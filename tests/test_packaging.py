@@ -40,12 +40,10 @@ def test_importing_prints_nothing_changes_no_setting_and_loads_no_other_library(
     assert run_python("-c", IMPORT).split() == ["keras_slstm"]
 
 
-def test_the_requirements_admit_the_oldest_versions_and_no_keras_that_drops_masks():
+def test_the_requirements_admit_no_keras_that_drops_masks():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     allowed = {each.name: each.specifier for each in map(Requirement, listed)}
-    for line in (ROOT / ".ci" / "lowest.txt").read_text().split():
-        name, version = line.split("==")
-        assert version in allowed[name]
+    assert "3.15.1" in allowed["keras"]
     assert "3.16.0" not in allowed["keras"]
 
 

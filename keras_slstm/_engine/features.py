@@ -36,13 +36,13 @@ class Features:
     #: Only an embedding's owner can give these: equal vectors need not have equal gradients.
     keys: Keys | None = None
     #: The same for the edge from each row to its parent.
-    edges: "Features | None" = None
+    edges: Features | None = None
 
     @classmethod
-    def in_table(cls, table: Tensor, places: Tensor, keys: Keys | None = None) -> "Features":
+    def in_table(cls, table: Tensor, places: Tensor, keys: Keys | None = None) -> Features:
         return cls(lambda places: take(table, places), places, table, keys)
 
-    def with_edges(self, values: Tensor | None, forest: Forest) -> "Features":
+    def with_edges(self, values: Tensor | None, forest: Forest) -> Features:
         if values is None:
             return self
         edges = Features.in_table(*forest.nodes.flat(values, "the edge features"))

@@ -44,7 +44,7 @@ class Span(NamedTuple):
     def live_written(self, buffer: Tensor, rows: Tensor) -> Tensor:
         return self.written(buffer, self.where_live(rows, self.of(buffer)))
 
-    def moved(self, rows: Tensor) -> "Span":
+    def moved(self, rows: Tensor) -> Span:
         return Span(self.start + rows, self.size, self.live)
 
 

@@ -20,7 +20,7 @@ class Weights:
         }
 
     @classmethod
-    def drawn(cls, cell: Cell, training: bool) -> "Weights":
+    def drawn(cls, cell: Cell, training: bool) -> Weights:
         return cls(cell, cell._draw_kernel_masks() if training else {})
 
     def read_once(self) -> Callable[[Tensor, Tensor], Tensor]:

@@ -116,7 +116,7 @@ class FullGRUCell(GatedCell, SequenceCell):
         return [_overwrite(c, self.activation(x_c + remembered), u)]
 
     @classmethod
-    def from_keras(cls, cell: keras.layers.GRUCell) -> "FullGRUCell":
+    def from_keras(cls, cell: keras.layers.GRUCell) -> FullGRUCell:
         """A built cell that computes the same as the built `keras.layers.GRUCell`."""
         require_built(cell, keras.layers.GRUCell)
         kernel, recurrent, *bias = _negate_update_gate(cell, cell.get_weights())

@@ -64,7 +64,7 @@ class BasicLSTMCell(_ChainLSTMCell):
         return sigma(o) * tanh(c), c
 
     @classmethod
-    def from_keras(cls, cell: keras.layers.LSTMCell) -> "BasicLSTMCell":
+    def from_keras(cls, cell: keras.layers.LSTMCell) -> BasicLSTMCell:
         """A built cell that computes the same as the built `keras.layers.LSTMCell`."""
         require_built(cell, keras.layers.LSTMCell)
         return converted(cell, cls, cell.get_weights())
@@ -250,7 +250,7 @@ class MemoryLSTMCell(_ChainLSTMCell):
         return sigma(o) * tanh(c), c
 
     @classmethod
-    def from_config(cls, config: Config) -> "MemoryLSTMCell":
+    def from_config(cls, config: Config) -> MemoryLSTMCell:
         return cls(**{"memory_clip": None, **config})  # As the cells of 0.1.0 were.
 
     def save_own_variables(self, store: Any) -> None:

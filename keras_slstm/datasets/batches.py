@@ -75,7 +75,7 @@ class Batches(keras.utils.PyDataset):
         self._get, self._count, self._reshuffle = get, count, reshuffle
 
     @classmethod
-    def of_rows(cls, gather: Callable[[np.ndarray], Any], order: Order) -> "Batches":
+    def of_rows(cls, gather: Callable[[np.ndarray], Any], order: Order) -> Batches:
         # Without a seed, `keras.utils.set_random_seed` decides.
         is_open = order.shuffle and order.seed is None
         seeds = np.random.default_rng(np.random.randint(2**31) if is_open else order.seed)
@@ -106,15 +106,15 @@ class Batches(keras.utils.PyDataset):
     def on_epoch_end(self) -> None:
         self._reshuffle()
 
-    def take(self, count: int) -> "Batches":
+    def take(self, count: int) -> Batches:
         kept = count if self._count is None else min(count, self._count)
         return Batches(self._get, kept, self._reshuffle)
 
-    def skip(self, count: int) -> "Batches":
+    def skip(self, count: int) -> Batches:
         left = None if self._count is None else max(self._count - count, 0)
         return Batches(lambda index: self._get(index + count), left, self._reshuffle)
 
-    def repeat(self, count: int | None = None) -> "Batches":
+    def repeat(self, count: int | None = None) -> Batches:
         size = len(self)
 
         def get(index: int) -> Any:

@@ -20,24 +20,24 @@ class Ragged:
     row_splits: np.ndarray
 
     @classmethod
-    def from_lengths(cls, values: Any, lengths: Sequence[int] | np.ndarray) -> "Ragged":
+    def from_lengths(cls, values: Any, lengths: Sequence[int] | np.ndarray) -> Ragged:
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @classmethod
-    def from_lists(cls, rows: Sequence, dtype: Any, ragged_rank: int = 1) -> "Ragged":
+    def from_lists(cls, rows: Sequence, dtype: Any, ragged_rank: int = 1) -> Ragged:
         flat = list(chain.from_iterable(rows))
         inner = ragged_rank - 1
         values = cls.from_lists(flat, dtype, inner) if inner else np.array(flat, dtype)
         return cls.from_lengths(values, [len(row) for row in rows])
 
     @classmethod
-    def from_padded(cls, padded: np.ndarray, lengths: np.ndarray) -> "Ragged":
+    def from_padded(cls, padded: np.ndarray, lengths: np.ndarray) -> Ragged:
         return cls.from_lengths(padded[_within(lengths, padded.shape[1])], lengths)
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
-    def __getitem__(self, rows: np.ndarray) -> "Ragged":
+    def __getitem__(self, rows: np.ndarray) -> Ragged:
         """The rows with these indices."""
         starts = self.row_splits[rows]
         lengths = self.row_splits[rows + 1] - starts
@@ -54,7 +54,7 @@ class Ragged:
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.row_splits)
 
-    def with_values(self, values: Any) -> "Ragged":
+    def with_values(self, values: Any) -> Ragged:
         return Ragged(values, self.row_splits)
 
     def to_list(self) -> list:

@@ -78,8 +78,6 @@ class FastRNN(keras.layers.RNN):
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
         require_known_width("sequences", sequences_shape)
         super().build(sequences_shape, initial_state_shape)
-        # `call` checks the batch size. The check of Keras 3.12 and 3.13 fails on an unknown one.
-        self._expected_batch_size = None
         self.supports_jit |= not may_be_ragged(sequences_shape)
         if self._suits_engine(sequences_shape):
             for cell, input_dim in self._with_input_dims(sequences_shape):

@@ -175,7 +175,7 @@ class TreeRNN(TreeLayer):
         }
 
     @classmethod
-    def from_config(cls, config: Config) -> "TreeRNN":
+    def from_config(cls, config: Config) -> TreeRNN:
         return cls(**{**config, "cell": keras.saving.deserialize_keras_object(config["cell"])})
 
 
@@ -221,7 +221,7 @@ class TreeLSTM(TreeRNN):
         return config
 
     @classmethod
-    def from_config(cls, config: Config) -> "TreeLSTM":
+    def from_config(cls, config: Config) -> TreeLSTM:
         return cls(**config)
 
 

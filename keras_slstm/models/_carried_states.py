@@ -13,7 +13,7 @@ from keras_slstm.text.vocabulary import START_ID
 
 # After the label −1, any token may come.
 _ANY, _NO_STREAM = -1, -2
-_in_use: ContextVar["Carrying | None"] = ContextVar("carried_states", default=None)
+_in_use: ContextVar[Carrying | None] = ContextVar("carried_states", default=None)
 
 
 class CarriedStates:
@@ -29,7 +29,7 @@ class CarriedStates:
         self.awaited = backend.kept(lambda: ops.zeros((0,), "int32"))
 
     @staticmethod
-    def current() -> "Carrying | None":
+    def current() -> Carrying | None:
         return _in_use.get()
 
     @contextmanager

@@ -1,13 +1,12 @@
 """Cells as templates."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 
 from keras_slstm.cells import BasicLSTMCell, ElmanCell, FullGRUCell, SequenceCell
 from keras_slstm.cells.base import Cell
 
-_Cell = TypeVar("_Cell", bound=Cell)
 _SAME_EQUATIONS: dict[type, type[SequenceCell]] = {
     keras.layers.LSTMCell: BasicLSTMCell,
     keras.layers.GRUCell: FullGRUCell,
@@ -15,7 +14,7 @@ _SAME_EQUATIONS: dict[type, type[SequenceCell]] = {
 }
 
 
-def clone_cell(template: _Cell, index: int, **changes: Any) -> _Cell:
+def clone_cell[Kind: Cell](template: Kind, index: int, **changes: Any) -> Kind:
     """A model's cell number `index`: the template's options, with weights and masks of its own."""
     seed = None if template.seed is None else template.seed + 2 * index
     config = {**template.get_config(), "name": f"cell_{index}", "seed": seed, **changes}

@@ -146,7 +146,7 @@ class PretrainedEncoder(TreeLayer):
         return {**super().get_config(), "preset": preset, "layers": self._averaged}
 
     @classmethod
-    def from_config(cls, config: Config) -> "PretrainedEncoder":
+    def from_config(cls, config: Config) -> PretrainedEncoder:
         return cls(**keras.saving.deserialize_keras_object(config))
 
 

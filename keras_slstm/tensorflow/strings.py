@@ -133,7 +133,7 @@ class TokenIds(keras.Layer):
         return {**super().get_config(), **own, "split": split}
 
     @classmethod
-    def from_config(cls, config: Config) -> "TokenIds":
+    def from_config(cls, config: Config) -> TokenIds:
         return cls(**{**config, "split": keras.saving.deserialize_keras_object(config["split"])})
 
 

@@ -62,7 +62,7 @@ class Pieces:
         return {"tokenizer": keras.saving.serialize_keras_object(self.tokenizer), "data": text}
 
     @classmethod
-    def from_config(cls, config: Config) -> "Pieces":
+    def from_config(cls, config: Config) -> Pieces:
         saved = config["tokenizer"]
         kind = type(keras.saving.deserialize_keras_object(saved))
         return cls(kind.from_config({**saved["config"], **json.loads(config["data"])}))

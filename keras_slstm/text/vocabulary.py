@@ -38,7 +38,7 @@ class Vocabulary:
         self.by_token = {token: index for index, token in enumerate(self.by_id)}
 
     @classmethod
-    def as_listed(cls, tokens: Iterable[str], name: str = "vocabulary") -> "Vocabulary":
+    def as_listed(cls, tokens: Iterable[str], name: str = "vocabulary") -> Vocabulary:
         """For a caller who counts on those ids, which leaving a token out would shift."""
         listed = tokens if isinstance(tokens, str | bytes | set | frozenset) else list(tokens)
         vocabulary = cls(known_tokens(listed, name))

@@ -43,5 +43,5 @@ class _WholeBatchMean(keras.losses.Loss):
         return {"loss": keras.saving.serialize_keras_object(self.loss)}
 
     @classmethod
-    def from_config(cls, config: Config) -> "_WholeBatchMean":
+    def from_config(cls, config: Config) -> _WholeBatchMean:
         return cls(keras.saving.deserialize_keras_object(config["loss"]))

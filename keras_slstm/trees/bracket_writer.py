@@ -1,7 +1,5 @@
 """A tree as Penn-style brackets that read back to the same shape."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Where each node of a tree is drawn."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple

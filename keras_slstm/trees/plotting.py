@@ -1,7 +1,5 @@
 """Trees drawn with matplotlib, which is imported only when one is drawn."""
 
-from __future__ import annotations
-
 import io
 import re
 import unicodedata

@@ -8,7 +8,7 @@ class Prediction(int):
     name: str | None
 
     @classmethod
-    def of(cls, class_id: int, confidence: float, name: str | None = None) -> "Prediction":
+    def of(cls, class_id: int, confidence: float, name: str | None = None) -> Prediction:
         label = cls(class_id)
         label.confidence, label.name = float(confidence), name
         return label

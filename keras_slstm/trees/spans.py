@@ -1,7 +1,5 @@
 """Which words lie under each node of a constituency tree."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from keras_slstm.trees.structure import has_inner_words, post_order, present

@@ -1,7 +1,5 @@
 """The nodes of new trees made from old ones."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,6 @@
 """The `Tree` value."""
 
+# Without this, `inspect.signature` would fail on the names from matplotlib.
 from __future__ import annotations
 
 import operator

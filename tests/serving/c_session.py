@@ -5,6 +5,7 @@ nor this library. It reads a pickled job and writes the pickled answers.
 """
 
 import ctypes as c
+import os
 import pickle
 import sys
 import time
@@ -17,7 +18,7 @@ import numpy as np
 POINTER = c.c_void_p
 TYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool", 7: "object"}
 STRING, STRING_BYTES, INVALID_ARGUMENT = 7, 24, 3
-folder = Path(find_spec("tensorflow").origin).parent
+folder = Path(os.environ.get("LOADER_FOLDER") or Path(find_spec("tensorflow").origin).parent)
 c.CDLL(str(folder / "libtensorflow_framework.so.2"), c.RTLD_GLOBAL)
 library = c.CDLL(str(folder / "libtensorflow_cc.so.2"), c.RTLD_GLOBAL)
 

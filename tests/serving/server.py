@@ -1,11 +1,10 @@
 """What stands in for TensorFlow Serving: its loader, its JSON rules and its batcher.
 
-`LOADER_PYTHON` names another environment's Python, whose TensorFlow then loads the exports.
+`LOADER_FOLDER` names the folder of another TensorFlow, whose libraries then load the exports.
 """
 
 import io
 import json
-import os
 import pickle
 import subprocess
 import sys
@@ -39,8 +38,7 @@ class Server:
 
     def run(self, requests, threads=1, max_bytes=None):
         job = str(self.path), [self._feeds(*request) for request in requests], threads
-        python = os.environ.get("LOADER_PYTHON", sys.executable)
-        command = [python, Path(__file__).with_name("c_session.py")]
+        command = [sys.executable, Path(__file__).with_name("c_session.py")]
         if max_bytes:
             command = ["prlimit", f"--data={max_bytes}", *command]
         done = subprocess.run(command, input=pickle.dumps(job), capture_output=True, check=False)

@@ -19,7 +19,7 @@ class Limits(NamedTuple):
     clipvalue: float | None = None
 
     @classmethod
-    def of(cls, optimizer: keras.Optimizer) -> "Limits":
+    def of(cls, optimizer: keras.Optimizer) -> Limits:
         inner = getattr(optimizer, "inner_optimizer", optimizer)
         return cls(*(getattr(inner, name) for name in cls._fields))
 

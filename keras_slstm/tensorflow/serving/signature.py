@@ -17,7 +17,7 @@ class Signature(NamedTuple):
     example: dict[str, Tensor]
 
     @classmethod
-    def of_scalars(cls, function: Callable, **row: Any) -> "Signature":
+    def of_scalars(cls, function: Callable, **row: Any) -> Signature:
         """For inputs that hold one value for each row, such as those in `row`."""
         example = {name: tf.constant([value]) for name, value in row.items()}
         specs = {name: tf.TensorSpec([None], value.dtype, name) for name, value in example.items()}

@@ -1,7 +1,5 @@
 """The states of stateful layers as inputs and outputs, so that callers never share them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -24,20 +22,6 @@ def _stateful_layers(layer: keras.Layer) -> list[keras.layers.RNN]:
     return list(dict.fromkeys(found))
 
 
-@contextmanager
-def _any_batch_size(model: keras.Model) -> Iterator[None]:
-    """In Keras 3.12 and 3.13, a stateful layer's check fails on an unknown batch size."""
-    layers = _stateful_layers(model)
-    sizes = [getattr(layer, "_expected_batch_size", None) for layer in layers]
-    try:
-        for layer in layers:
-            layer._expected_batch_size = None
-        yield
-    finally:
-        for layer, size in zip(layers, sizes, strict=True):
-            layer._expected_batch_size = size
-
-
 def call_from(
     model: keras.Model, inputs: Any, request: dict[str, Tensor]
 ) -> tuple[Any, dict[str, Tensor]]:
@@ -45,7 +29,7 @@ def call_from(
     states = states_of(model)
     if not states:
         return model(inputs, training=False), {}
-    with _any_batch_size(model), keras.StatelessScope() as scope:
+    with keras.StatelessScope() as scope:
         for name, state in states.items():
             # The scope's own argument would hold the rows to the model's batch size.
             scope.add_update((state, tf.cast(request[name], state.dtype)))
