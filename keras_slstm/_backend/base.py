@@ -292,9 +292,7 @@ class Backend:
         Returns:
             The last states, and every turn's first state, joined as the inputs were cut.
         """
-        cuts = list(
-            map(self.split, inputs, lengths, strict=True) if lengths else map(ops.unstack, inputs)
-        )
+        cuts = list(map(self.split, inputs, lengths) if lengths else map(ops.unstack, inputs))
         outputs = []
         for pieces in zip(*cuts, strict=True):
             states = body(states, list(pieces))

@@ -127,9 +127,9 @@ class _Passes:
             )
             spans = self._spans(window)
             return new, (
-                list(map(window.nodes.moved(first).written, states, new, strict=True)),
+                list(map(window.nodes.moved(first).written, states, new)),
                 changed,
-                list(map(Span.written, spans, products, found, strict=True)),
+                list(map(Span.written, spans, products, found)),
                 [Span(t, 1).written(h, x[None]) for h, x in zip(history, changing, strict=False)],
             )
 
@@ -183,7 +183,7 @@ class _Passes:
                 d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
             d_outside, (d, d_found), found = self._backward[choice].call(
                 a.backward_captured[choice],
-                (operands, list(map(Span.of, spans, records.products, strict=True))),
+                (operands, list(map(Span.of, spans, records.products))),
                 [Span(t, 1).of(values)[0] for values in records.changing],
                 transposed,
                 d_new,
@@ -192,7 +192,7 @@ class _Passes:
                 ops.zeros_like(x) if d is None else d for x, d in zip(reads, d.reads, strict=False)
             ]
             return d_read, (
-                list(map(window.added, d_states, d_read, strict=True)),
+                list(map(window.added, d_states, d_read)),
                 {i: window.nodes.live_written(x, d.inputs[i]) for i, x in d_inputs.items()},
                 {i: _added(x, d.shared[i]) for i, x in d_shared.items()},
                 [
@@ -220,7 +220,7 @@ class _Passes:
             given=last if is_chain else [d[:first] for d in d_states],
             inputs=_listed(d_inputs, a.inputs),
             shared=_listed(d_shared, a.shared),
-            backward_captured=list(map(_listed, d_captured, a.backward_captured, strict=True)),
+            backward_captured=list(map(_listed, d_captured, a.backward_captured)),
         )
         return d, factors, d_products
 

@@ -80,9 +80,7 @@ class EncoderDecoder(Network):
         return target.from_row_lengths(self._logits(rows, training), lengths, validate=False)
 
     def readers(self) -> list[Reader]:
-        return list(
-            map(Reader, (self.source_words.read, self.words.ids), self._options.split, strict=True)
-        )
+        return list(map(Reader, (self.source_words.read, self.words.ids), self._options.split))
 
     def compute_output_spec(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         shape = (inputs["target"].shape[0], None, self.words.size)

@@ -125,7 +125,7 @@ class NextTokenModel(TextModel):
             return self._run(self._drawn, ids, lengths, *settings, np.array(next(seeds), "int64"))
 
         drawn = self._in_batches(endings, ids_of_texts(prompts, self._reader), batch_size)
-        texts = list(map(self._continued, prompts, drawn, strict=True))
+        texts = list(map(self._continued, prompts, drawn))
         return texts[0] if isinstance(prompt, str) else texts
 
     def _continued(self, start: str, ids: np.ndarray) -> str:

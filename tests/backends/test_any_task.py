@@ -76,7 +76,7 @@ def test_a_missing_target_counts_for_nothing(padded):
 @each_layout
 def test_class_ids_suit_kerass_own_loss_and_accuracy(padded):
     labels = [[0, None, 1], [1], [0, 0]]
-    trees = list(map(ks.Tree.with_labels, TREES, labels, strict=True))
+    trees = list(map(ks.Tree.with_labels, TREES, labels))
     _, y = next(iter(ks.tree_dataset(trees, padded=padded, **NAMES)))
     y_pred, loss = laid_out(PREDICTED, padded), keras.losses.SparseCategoricalCrossentropy(True)
     assert_close(ks.NodeLoss(loss)(y, y_pred), ks.NodeCrossentropy()(y, y_pred))

@@ -48,9 +48,7 @@ def assert_one_mask_for_a_call(model, cell, x):
         scales.append(2 * kept if is_dropped else 1)
         weight.assign(as_numpy(weight) * scales[-1])
     expected, plain = after_a_step(model, x)
-    assert_close(
-        [loss, gradients], [expected, list(map(np.multiply, plain, scales, strict=True))], 2e-4
-    )
+    assert_close([loss, gradients], [expected, list(map(np.multiply, plain, scales))], 2e-4)
 
 
 @each_rnn

@@ -73,7 +73,7 @@ def scan(
 
     def turn(t: Tensor, states: list[Tensor], joined: list[Tensor]) -> tuple:
         rows = (tf.range(tf.gather(own, t), tf.gather(own, t + 1)) for own in splits)
-        states = list(body(states, list(map(take, inputs, rows, strict=True))))
+        states = list(body(states, list(map(take, inputs, rows))))
         return t + 1, states, [tf.concat([earlier, states[0]], 0) for earlier in joined]
 
     start = 0, states, states[:1] if outputs else []
