@@ -83,3 +83,8 @@ def plain_errors() -> Iterator[None]:
 
 def make_cell(args: argparse.Namespace) -> ks.SequenceCell:
     return CELLS[args.cell](args.units, **{name: getattr(args, name) for name in CELL_RATES})
+
+
+def verbosity() -> int:
+    """For `fit`: a moving bar in a terminal, and else a line for each epoch."""
+    return 1 if sys.stdout.isatty() else 2

@@ -3,7 +3,6 @@
 import argparse
 import json
 import math
-import sys
 import time
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -12,6 +11,7 @@ from typing import Any
 
 import keras
 from _files import fingerprint, write_json
+from _flags import verbosity
 
 import keras_slstm as ks
 
@@ -86,15 +86,20 @@ class Run(keras.callbacks.Callback):
         return folder
 
     def fit(
-        self, model: keras.Model, train: Any, score: Callable[[keras.Model], float], best: Callable
+        self,
+        model: keras.Model,
+        train: Any,
+        name: str,
+        score: Callable[[keras.Model], float],
+        best: Callable,
     ) -> keras.Model:
         """Trains to the end, and returns the epoch whose dev `score` is `best`: `min` or `max`."""
+        self.score_name = f"dev_{name}"
         self.score, self.best, self.steps_in_epoch = score, best, len(train)
         # With --minutes the number of epochs is not known, so each has a call of its own.
         while self.progress() < 1:
             epoch = self.state["epoch"]
-            verbose = 1 if sys.stdout.isatty() else 2
-            options = {"callbacks": [self], "shuffle": False, "verbose": verbose}
+            options = {"callbacks": [self], "shuffle": False, "verbose": verbosity()}
             model.fit(train, initial_epoch=epoch, epochs=epoch + 1, **options)
         return keras.saving.load_model(self.folder / "model.keras", compile=False)
 
@@ -135,7 +140,9 @@ class Run(keras.callbacks.Callback):
         self._count_time()
         self.state["epoch"] = epoch + 1
         write_json(self.folder / "run.json", self.state)
-        logs |= {"dev": score, "progress": min(self.progress(), 1.0)}
+        # Keras shows its own accuracy from 0 to 1.
+        shown = score / 100 if self.score_name == "dev_accuracy" else score
+        logs |= {self.score_name: shown, "progress": min(self.progress(), 1.0)}
 
     def _save(self, name: str) -> None:
         self.model.save(self.folder / "partial.keras")

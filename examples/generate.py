@@ -84,7 +84,7 @@ def main() -> None:
     writing = {name: getattr(args, name) for name in WRITING_FLAGS}
     model.generate(**writing | {"prompt": []})  # Refuses bad options before training, not after.
     batches = model.make_dataset(train, args.sequence_length, args.batch_size)
-    model = run.fit(model, batches, lambda model: nats(model, dev), best=min)
+    model = run.fit(model, batches, "nats", lambda model: nats(model, dev), best=min)
 
     print(model.generate(**writing, seed=args.seed), end="\n\n")
     model.compile()

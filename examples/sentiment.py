@@ -11,6 +11,7 @@ from pathlib import Path
 
 import _sst
 import keras
+from _flags import verbosity
 
 import keras_slstm as ks
 
@@ -51,7 +52,7 @@ except (ImportError, OSError, ValueError) as error:
 recipe = _sst.BEST.get(options.pretrained, _sst.BEST["static"])
 recipe = replace(recipe, epochs=options.epochs or recipe.epochs)
 
-model, _ = _sst.train(recipe, splits, pretrained, options.seed)
+model, _ = _sst.train(recipe, splits, pretrained, options.seed, verbosity())
 logs = model.evaluate(_sst.dataset(splits, "test", pretrained), return_dict=True, verbose=0)
 if with_parser:
     model = model.with_parser(_sst.train_parser(splits["train"], options.seed))

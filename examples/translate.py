@@ -151,7 +151,7 @@ def main() -> None:
     decoding = {"beam_width": args.beam_width, "length_penalty": args.length_penalty}
     model.translate([], **decoding)  # Refuses bad options before training, not after.
     batches = model.make_dataset(sources, targets, args.batch_size)
-    model = run.fit(model, batches, lambda model: bleu(model, dev, beam_width=1), best=max)
+    model = run.fit(model, batches, "bleu", lambda model: bleu(model, dev, beam_width=1), best=max)
 
     source = dev[0][0]
     [translation] = model.translate([source], **decoding)

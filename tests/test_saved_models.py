@@ -1,7 +1,6 @@
 """Models saved by earlier versions load whole, and predict what they did then."""
 
 import json
-import zipfile
 from pathlib import Path
 
 import keras
@@ -16,22 +15,6 @@ TREES = ["(1 (0 a) (1 (1 fine) (0 film)))", "(0 unknown)"]
 TOKENS = [["a", "fine", "film"], ["unknown", "a", ""]]
 NUMBERS = np.linspace(-1, 1, 12, dtype="float32").reshape(2, 3, 2)
 CHILDREN = np.array([[[-1, -1], [-1, -1], [0, 1]], [[-1, 1], [2, -1], [-1, -1]]])
-
-
-def stored_model(path, **options):
-    """Skips the test if this Keras cannot read the initializers of the Keras that wrote `path`."""
-
-    def read_keras_own(entry):
-        if entry.get("module") == "keras.initializers":
-            try:
-                keras.initializers.deserialize(entry)
-            except TypeError:
-                pytest.skip(f"Keras {keras.__version__} cannot read a newer {entry['class_name']}")
-        return entry
-
-    with zipfile.ZipFile(path) as archive:
-        json.loads(archive.read("config.json"), object_hook=read_keras_own)
-    return keras.saving.load_model(path, **options)
 
 
 def predictions(model):
@@ -49,6 +32,14 @@ def predictions(model):
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.json")), ids=lambda path: path.stem)
 def test_it_loads_with_its_predictions_and_optimizer(path):
-    model = stored_model(path.with_suffix(".keras"))
+    model = keras.saving.load_model(path.with_suffix(".keras"))
     assert_close(predictions(model), np.array(json.loads(path.read_text())))
     assert as_numpy(model.optimizer.iterations) == 1
+
+
+def test_a_stored_classifier_keeps_its_parser():
+    folder, texts = FOLDER / "0.2.0", ["A fine film, a film!", "film a fine a film"]
+    model = keras.saving.load_model(folder / "tree_classifier_with_parser.keras")
+    parser = keras.saving.load_model(folder / "tree_parser.keras")
+    assert_close(model.parser.get_weights(), parser.get_weights(), 0)
+    assert model.classify_texts(texts).tolist() == model.classify(parser.parse(texts)).tolist()

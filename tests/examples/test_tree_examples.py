@@ -3,6 +3,8 @@
 import re
 
 import keras
+import nbclient
+import nbformat
 import pytest
 
 import keras_slstm as ks
@@ -70,3 +72,11 @@ def test_only_the_downward_pass_can_tag_a_word_by_its_head(tmp_path):
     (tmp_path / "t.conllu").write_text((sentence("the", "NOUN") + sentence("we", "VERB")) * 100)
     printed = example("dependency_tagging", "t.conllu", "t.conllu", cwd=tmp_path)
     assert printed.splitlines()[-1] == "test accuracy: upward 75.0%, both directions 100.0%"
+
+
+def test_the_notebook_draws_and_exports(tmp_path):
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/svg+xml" in output.get("data", {}) for output in outputs) == 2
+    assert "positive\n" in [output.get("text") for output in outputs]

@@ -11,7 +11,7 @@ import keras_slstm as ks
 from tests.helpers import assert_close, randomize
 from tests.models import text_models
 from tests.models.text_models import IN_GRAPH, TEXTS, WORDS, answers
-from tests.test_saved_models import FOLDER, stored_model
+from tests.test_saved_models import FOLDER
 
 TREES = [
     ks.Tree.from_brackets(t) for t in ["(2 (1 a) (0 (2 b) (1 c)))", "(0 é)", "(1 (0 b) (0 a))"]
@@ -148,7 +148,7 @@ def test_classes_may_be_renamed_but_not_reordered(kind, file, tmp_path):
 @pytest.mark.parametrize("name", ["tree_classifier", "sequence_classifier", "seq2seq"])
 def test_the_weights_of_the_first_release_load_for_their_own_words(name, tmp_path):
     path = FOLDER / "0.1.0" / f"{name}.keras"
-    model = stored_model(path, compile=False)
+    model = keras.saving.load_model(path, compile=False)
     with zipfile.ZipFile(path) as archive:
         bare = archive.extract("model.weights.h5", tmp_path)
     config = model.get_config()
