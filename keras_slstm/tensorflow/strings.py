@@ -32,7 +32,7 @@ def random_seed() -> Tensor:
 
 def _rewritten(strings: Tensor, rules: Rules) -> Tensor:
     for pattern, replacement in rules:
-        strings = tf.strings.regex_replace(strings, pattern, replacement)
+        strings = tf.strings.regex_replace(strings, pattern, replacement.replace("g<0>", "0"))
     return strings
 
 
@@ -64,8 +64,11 @@ class TokenIds(keras.Layer):
             return self.of_texts(strings)[0]
         return tf.ragged.map_flat_values(self.ids, strings)
 
-    def tokens(self, texts: Tensor) -> tf.RaggedTensor:
-        """`string[batch]` as `[batch, (tokens)]`. A byte that is not UTF-8 is read as U+FFFD."""
+    def tokens(self, texts: Tensor, most: int | None = None) -> tf.RaggedTensor:
+        """`string[batch]` as `[batch, (tokens)]`. A byte that is not UTF-8 is read as U+FFFD.
+
+        Of a text with more than `most` tokens, it may give only enough to show that.
+        """
         if self.split == "character":
             return tf.strings.unicode_split(texts, "UTF-8", errors="replace")
         if self.split == "whitespace":
@@ -75,6 +78,7 @@ class TokenIds(keras.Layer):
             ids = self.split.tokenizer.tokenize(texts)
             return ids.with_values(tf.gather(self.split.by_id, ids.values))
         chunks = tf.strings.split(_rewritten(texts, CLEANING))
+        chunks = chunks if most is None else chunks[:, : most + 1]
         is_known = tf.not_equal(self.lookup(chunks.values), UNKNOWN_ID)
         is_known |= tf.equal(chunks.values, UNKNOWN_TOKEN)
         spaced = tf.where(is_known, chunks.values, _rewritten(chunks.values, CUTTING))

@@ -48,7 +48,8 @@ CUTTING: Rules = (
     ('"', "”"),
     (r"\.{2,}", "..."),
     ("-{2,}", "--"),
-    (f"({'|'.join(_TOKENS)})", r" \1 "),
+    # RE2 is several times faster without a group to find.
+    ("|".join(_TOKENS), r" \g<0> "),
     (r"(^|[–—(\[{“] |-- ) '  ([^ ,.;:!?])", r"\1 ‘ \2"),
     # Twice, for "shouldn't've".
     _CLITIC_APART,

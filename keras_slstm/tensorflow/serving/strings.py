@@ -38,7 +38,9 @@ def tree_classifier(model: TreeClassifier, limits: ServingLimits) -> dict[str, S
 
     def explain(texts: Tensor) -> dict[str, Tensor]:
         parser, rows = model._parser(), Rows(texts)
-        words = parser._in_graph("tokens").tokens(_readable(rows, texts, limits)[0])
+        words = parser._in_graph("tokens").tokens(
+            _readable(rows, texts, limits)[0], limits.max_tokens
+        )
         counts = words.row_lengths()
         faults = {
             "the text holds no words": counts < 1,
@@ -166,7 +168,8 @@ def _short_texts(
 ) -> tuple[Rows, tuple]:
     rows = Rows(texts)
     values = _readable(rows, texts, limits, *beside)
-    too_long = model.count_tokens(values[0]) > limits.max_tokens
+    reader = model._in_graph(next(iter(model.preprocessor.readers)))
+    too_long = reader.tokens(values[0], limits.max_tokens).row_lengths() > limits.max_tokens
     return rows, rows.keep(values, {_too_many_tokens(limits): too_long})
 
 
