@@ -48,7 +48,7 @@ def test_sentiment_explains_a_typed_sentence(treebank):
 
 @pytest.mark.parametrize(
     ("name", "epochs", "low", "high"),
-    [("relatedness", 3, 0.7, 1), ("plan_cost", 3, 1, 2), ("code_model", 1, 25, 100)],
+    [("relatedness", 8, 0.7, 1), ("plan_cost", 3, 1, 2), ("code_model", 1, 25, 100)],
 )
 def test_the_other_tasks_learn_with_no_data_given(name, epochs, low, high, tmp_path):
     last = example(name, "--epochs", epochs, cwd=tmp_path).splitlines()[-1]
