@@ -46,6 +46,11 @@ def weights_of(cell):
     return {weight.name: as_numpy(weight) for weight in cell.weights}
 
 
+def run_module(name, *arguments, **environment):
+    """For a test's own program, which trains too little to gain from an optimizing compiler."""
+    return run_python("-m", name, *arguments, XLA_FLAGS=os.environ["XLA_FLAGS"], **environment)
+
+
 def run_python(*arguments, cwd=ROOT, **environment):
     """Runs Python in a new process, and returns what it printed."""
     result = subprocess.run(

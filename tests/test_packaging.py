@@ -48,7 +48,7 @@ def test_the_requirements_admit_no_keras_that_drops_masks():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("form", ["wheel", "git"])
 def test_it_installs_into_an_empty_environment_and_learns_listops(form, tmp_path):
     def run(*command):
         environment = {key: value for key, value in os.environ.items() if key not in OURS}
@@ -58,8 +58,9 @@ def test_it_installs_into_an_empty_environment_and_learns_listops(form, tmp_path
     source = f"git+{ROOT.as_uri()}"
     if form != "git":
         run("git", "clone", "--quiet", ROOT, "clone")
-        run(sys.executable, "-m", "build", f"--{form}", "--outdir", "dist", "clone")
-        (source,) = (tmp_path / "dist").iterdir()
+        # This makes the wheel from the sdist, and so tries both.
+        run(sys.executable, "-m", "build", "--outdir", "dist", "clone")
+        (source,) = tmp_path.glob("dist/*.whl")
     venv.create(tmp_path / "venv", with_pip=True)
     python = tmp_path / "venv" / "bin" / "python"
     run(python, "-m", "pip", "install", "--quiet", "--no-compile", source)

@@ -7,14 +7,14 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from tests.helpers import BACKEND, ROOT, assert_close, run_python
+from tests.helpers import BACKEND, ROOT, assert_close, run_module, run_python
 
 pytestmark = pytest.mark.slow
 BACKENDS = ("tensorflow", "jax", "torch")
 
 
 def run(*arguments, **environment):
-    printed = run_python("-m", "tests.backends.programs", *arguments, **environment)
+    printed = run_module("tests.backends.programs", *arguments, **environment)
     return json.loads(printed.splitlines()[-1])
 
 

@@ -11,13 +11,13 @@ import keras
 import pytest
 
 import keras_slstm as ks
-from tests.helpers import ROOT, assert_close, run_python
+from tests.helpers import ROOT, assert_close, run_module, run_python
 
 pytestmark = pytest.mark.slow
 
 
 def train(kind, path, **environment):
-    run_python("-m", "tests.training.replicas", kind, path, **environment)
+    run_module("tests.training.replicas", kind, path, **environment)
     return pickle.loads(path.read_bytes())
 
 
