@@ -42,7 +42,7 @@ class PretrainedEncoder(TreeLayer):
     Examples:
         >>> tree = ks.Tree.from_brackets("(0 (1 not) (1 good))")
         >>> encoder = ks.PretrainedEncoder("hf://sentence-transformers/all-MiniLM-L6-v2")
-        >>> x = ks.tree_tensors([tree], vocabulary=[], padded=True, pieces=encoder)
+        >>> x = ks.tree_tensors([tree], vocabulary=tree.words, padded=True, pieces=encoder)
         >>> tuple(ks.TreeLSTM(4)(encoder(x["pieces"], x["children"]), x["children"]).shape)
         (1, 4)
     """

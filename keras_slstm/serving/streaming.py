@@ -8,8 +8,8 @@ from keras_slstm._backend import backend
 def with_explicit_states(model: keras.Model) -> keras.Model:
     """A model on the same weights that takes its states as inputs, and returns the next ones.
 
-    Its inputs and outputs are dicts, named as in `export_for_serving`: the model's own, and
-    `state_0`, `state_1` and so on. It is only for export, where it takes any number of rows.
+    Its inputs and outputs are dicts. Beside the model's own, it takes `state_0`, `state_1` and so
+    on, and returns `next_state_0` and so on. It is only for export, and takes any number of rows.
 
     Args:
         model: A functional or Sequential model with stateful layers.

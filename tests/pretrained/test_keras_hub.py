@@ -79,7 +79,7 @@ def test_a_served_tree_has_all_its_pieces_read(tmp_path):
     encoder, shapes = small_encoder(), {"pieces": (None, 2), "children": (None, None)}
     x = {name: keras.Input(shape, dtype="int32") for name, shape in shapes.items()}
     model = keras.Model(x, ks.TreeLSTM(3)(encoder(x["pieces"], x["children"]), x["children"]))
-    given = ks.tree_tensors(TREES, [], True, pieces=encoder)
+    given = ks.tree_tensors(TREES, ["a"], True, pieces=encoder)
     server = Server(ks.export_for_serving(model, tmp_path))
     request = server.parse(ks.request_body(TREES, tokens=False, pieces=encoder))
     (answer,) = server.run([request]).answers

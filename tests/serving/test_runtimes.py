@@ -56,7 +56,7 @@ def test_streaming_with_every_sequence_cell(format, tmp_path):
     request = {name: np.zeros((2, *x.shape[1:]), "float32") for name, x in explicit.input.items()}
     run = exported(explicit, format, tmp_path, request if format == "litert" else None)
     for step in np.random.default_rng(0).normal(size=(4, 2, 1, DIM)).astype("float32"):
-        request = run({**request, "x": step})
+        request = {k.removeprefix("next_"): x for k, x in run({**request, "x": step}).items()}
         assert_close(request.pop("outputs"), model(step))
 
 

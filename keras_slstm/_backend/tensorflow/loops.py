@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_slstm._backend.base import Body
+from keras_slstm._backend.tensorflow import portable
 from keras_slstm._typing import Tensor
 
 
@@ -51,10 +52,9 @@ def scan(
 
     shape = states[0].shape
     start = 0, states, [array(states[0], shape)] if return_outputs else []
-    # XLA needs the limit, to make room for what a gradient reads.
-    _, states, outputs = while_loop(
-        lambda t, *_: t < turns, turn, start, maximum_iterations=None if lengths else turns
-    )
+    # XLA needs the limit, to make room for what a gradient reads. ONNX's converter mistypes it.
+    limit = None if lengths or portable.runtime() else turns
+    _, states, outputs = while_loop(lambda t, *_: t < turns, turn, start, maximum_iterations=limit)
     if not return_outputs:
         return states, None
     joined = outputs[0].concat() if lengths else outputs[0].stack()

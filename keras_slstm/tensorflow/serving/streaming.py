@@ -57,7 +57,8 @@ def stateless_model(model: keras.Model) -> keras.Model:
         def call(self, request: dict[str, Tensor]) -> dict[str, Tensor]:
             given = keras.tree.pack_sequence_as(structure, [request[name] for name in own])
             outputs, following = call_from(model, given, request)
-            return named_outputs(outputs) | following
+            # In ONNX, an output cannot have the name of an input.
+            return named_outputs(outputs) | {f"next_{k}": x for k, x in following.items()}
 
     inputs = {
         name: keras.Input(x.shape[1:], dtype=x.dtype, name=name)
