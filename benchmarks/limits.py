@@ -97,11 +97,14 @@ def main() -> None:
                 refusal = 1e3 * refusal_seconds(server, signature, past)
                 for name, row in largest.items():
                     request = {key: [value] * args.rows for key, value in row.items()}
-                    run = server.run([(signature, request)], max_bytes=CAP)
-                    assert not any(run.answers[0].get("error", []))
+                    # The first request pays for optimizing the graph.
+                    first = {key: [value] for key, value in past[0].items()}
+                    run = server.run([(signature, first), (signature, request)], max_bytes=CAP)
+                    assert not any(run.answers[1].get("error", []))
                     cells = [f"`{type(model).__name__}`", f"`{signature}`", name]
-                    numbers = 1e3 * run.seconds[0] / args.rows, run.peak / 2**20, refusal
-                    print("", *cells, *(f"{x:,.0f}" for x in numbers), "", sep=" | ", flush=True)
+                    numbers = 1e3 * run.seconds[1] / args.rows, run.peak / 2**20, refusal
+                    cells += [f"{x:,.0f}" for x in numbers]
+                    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
