@@ -71,18 +71,19 @@ class TokenIds(keras.Layer):
         """
         if self.split == "character":
             return tf.strings.unicode_split(texts, "UTF-8", errors="replace")
+        cuts = -1 if most is None else most + 1
         if self.split == "whitespace":
-            return tf.strings.split(texts)
+            return tf.strings.split(texts, maxsplit=cuts)
         texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
         if isinstance(self.split, Pieces):
             ids = self.split.tokenizer.tokenize(texts)
             return ids.with_values(tf.gather(self.split.by_id, ids.values))
-        chunks = tf.strings.split(_rewritten(texts, CLEANING))
-        chunks = chunks if most is None else chunks[:, : most + 1]
+        chunks = tf.strings.split(_rewritten(texts, CLEANING), maxsplit=cuts)
+        chunks = chunks if most is None else chunks[:, :cuts]
         is_known = tf.not_equal(self.lookup(chunks.values), UNKNOWN_ID)
         is_known |= tf.equal(chunks.values, UNKNOWN_TOKEN)
         spaced = tf.where(is_known, chunks.values, _rewritten(chunks.values, CUTTING))
-        return chunks.with_values(tf.strings.split(spaced)).merge_dims(1, 2)
+        return chunks.with_values(tf.strings.split(spaced, maxsplit=cuts)).merge_dims(1, 2)
 
     def ids(self, tokens: Tensor) -> Tensor:
         found = self.lookup(tokens)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 
 import keras_slstm as ks
+from keras_slstm.tensorflow.strings import TokenIds
 from keras_slstm.text.words import split_words
 from tests.helpers import assert_close, randomize
 from tests.serving.server import Server
@@ -53,3 +55,11 @@ def test_a_bad_text_spares_the_others(served):
         assert errors[len(bad) :] in ([], [""])
         good = model.classify_texts(["a bad."] * len(errors[len(bad) :]))
         np.testing.assert_array_equal(answer["classes"], [*[-1] * len(bad), *good])
+
+
+@pytest.mark.parametrize("split", ["words", "whitespace"])
+def test_stopping_early_changes_no_text_within_the_limit(split):
+    reader = TokenIds(["a"], split)
+    texts = tf.constant([unit * count for unit in ("a ", " !", "!", "a! ") for count in range(8)])
+    for whole, cut in zip(*(reader.tokens(texts, n).to_list() for n in (None, 4)), strict=True):
+        assert cut == whole if len(whole) <= 4 else len(cut) > 4
