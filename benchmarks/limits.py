@@ -73,9 +73,13 @@ def models() -> Iterator[tuple[keras.Model, list[Case]]]:
     )
 
 
+def request_of(signature: str, row: dict[str, Any], copies: int = 1) -> tuple[str, dict]:
+    return signature, {key: [value] * copies for key, value in row.items()}
+
+
 def refusal_seconds(server: Server, signature: str, rows: list[dict[str, Any]]) -> float:
     """The median of three tries, for the row that takes longest."""
-    requests = [(signature, {key: [value] for key, value in row.items()}) for row in rows]
+    requests = [request_of(signature, row) for row in rows]
     run = server.run(requests * 4)
     assert all("max_" in str(x if isinstance(x, str) else x["error"]) for x in run.answers)
     return np.median(np.reshape(run.seconds, (4, -1))[1:], axis=0).max()
@@ -96,10 +100,9 @@ def main() -> None:
             for signature, largest, past in cases:
                 refusal = 1e3 * refusal_seconds(server, signature, past)
                 for name, row in largest.items():
-                    request = {key: [value] * args.rows for key, value in row.items()}
                     # The first request pays for optimizing the graph.
-                    first = {key: [value] for key, value in past[0].items()}
-                    run = server.run([(signature, first), (signature, request)], max_bytes=CAP)
+                    requests = request_of(signature, past[0]), request_of(signature, row, args.rows)
+                    run = server.run(requests, max_bytes=CAP)
                     assert not any(run.answers[1].get("error", []))
                     cells = [f"`{type(model).__name__}`", f"`{signature}`", name]
                     numbers = 1e3 * run.seconds[1] / args.rows, run.peak / 2**20, refusal

@@ -92,9 +92,13 @@ class Run(keras.callbacks.Callback):
         name: str,
         score: Callable[[keras.Model], float],
         best: Callable,
+        scale: float = 1,
     ) -> keras.Model:
-        """Trains to the end, and returns the epoch whose dev `score` is `best`: `min` or `max`."""
-        self.score_name = f"dev_{name}"
+        """Trains to the end, and returns the epoch whose dev `score` is `best`: `min` or `max`.
+
+        Progress lines show the score divided by `scale`, to match Keras's own metric.
+        """
+        self.score_name, self.scale = f"dev_{name}", scale
         self.score, self.best, self.steps_in_epoch = score, best, len(train)
         # With --minutes the number of epochs is not known, so each has a call of its own.
         while self.progress() < 1:
@@ -140,9 +144,7 @@ class Run(keras.callbacks.Callback):
         self._count_time()
         self.state["epoch"] = epoch + 1
         write_json(self.folder / "run.json", self.state)
-        # Keras shows its own accuracy from 0 to 1.
-        shown = score / 100 if self.score_name == "dev_accuracy" else score
-        logs |= {self.score_name: shown, "progress": min(self.progress(), 1.0)}
+        logs |= {self.score_name: score / self.scale, "progress": min(self.progress(), 1.0)}
 
     def _save(self, name: str) -> None:
         self.model.save(self.folder / "partial.keras")

@@ -107,7 +107,7 @@ def dataset(
 
 
 def train(
-    recipe: Recipe, splits: Splits, pretrained: Pretrained, seed: int, verbose: int = 2
+    recipe: Recipe, splits: Splits, pretrained: Pretrained, seed: int, verbose: int
 ) -> tuple[ks.TreeClassifier, dict[str, list[float]]]:
     """Returns the model as it was at its best epoch on dev roots, and each epoch's logs."""
     keras.utils.set_random_seed(seed)

@@ -116,7 +116,9 @@ def main() -> None:
 
     model = run.start(data, new_model)
     batches = model.make_dataset(texts, labels, args.batch_size)
-    model = run.fit(model, batches, "accuracy", lambda model: accuracy(model, dev), best=max)
+    model = run.fit(
+        model, batches, "accuracy", lambda model: accuracy(model, dev), best=max, scale=100
+    )
     on_test = "" if args.skip_test else f", test {accuracy(model, test):.1f}%"
     print(f"Accuracy: dev {run.state['best']:.1f}%{on_test} ({run.summary()})")
 

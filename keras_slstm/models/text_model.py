@@ -94,8 +94,12 @@ class TextModel(BuiltInModel):
 
     def count_tokens(self, texts: Tensor) -> Tensor:
         """In the graph: the int32 number of tokens in each of `string[batch]` texts."""
+        return self._count_tokens(texts, None)
+
+    def _count_tokens(self, texts: Tensor, most: int | None) -> Tensor:
+        """Past `most`, the count is only sure to be more than that."""
         first, *_ = self.preprocessor.readers
-        return ops.cast(self._in_graph(first).tokens(texts).row_lengths(), "int32")
+        return ops.cast(self._in_graph(first).tokens(texts, most).row_lengths(), "int32")
 
     def _in_graph(self, name: str) -> Any:
         """The `TokenIds` of an input."""

@@ -79,6 +79,7 @@ class TokenIds(keras.Layer):
             ids = self.split.tokenizer.tokenize(texts)
             return ids.with_values(tf.gather(self.split.by_id, ids.values))
         chunks = tf.strings.split(_rewritten(texts, CLEANING), maxsplit=cuts)
+        # The uncut rest is a last chunk, which may be most of the text.
         chunks = chunks if most is None else chunks[:, :cuts]
         is_known = tf.not_equal(self.lookup(chunks.values), UNKNOWN_ID)
         is_known |= tf.equal(chunks.values, UNKNOWN_TOKEN)

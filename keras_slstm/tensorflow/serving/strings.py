@@ -168,8 +168,7 @@ def _short_texts(
 ) -> tuple[Rows, tuple]:
     rows = Rows(texts)
     values = _readable(rows, texts, limits, *beside)
-    reader = model._in_graph(next(iter(model.preprocessor.readers)))
-    too_long = reader.tokens(values[0], limits.max_tokens).row_lengths() > limits.max_tokens
+    too_long = model._count_tokens(values[0], limits.max_tokens) > limits.max_tokens
     return rows, rows.keep(values, {_too_many_tokens(limits): too_long})
 
 
