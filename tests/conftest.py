@@ -26,9 +26,15 @@ THOROUGH = re.compile(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked `long`")
+
+
 def pytest_itemcollected(item):
     if THOROUGH.match(item.nodeid):
         item.add_marker("thorough")
+    if item.get_closest_marker("long") and not item.config.getoption("long"):
+        item.add_marker(pytest.mark.skip(reason="needs --long"))
 
 
 def pytest_collection_finish():

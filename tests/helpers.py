@@ -7,6 +7,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 BACKEND = keras.config.backend()
@@ -20,6 +21,11 @@ if BACKEND == "tensorflow":
     Refused = tf.errors.InvalidArgumentError
 else:
     Refused = ValueError
+
+
+def long_unless(usual, cases):
+    """Parameters for `cases`, of which all but the `usual` ones need `--long`."""
+    return [case if case in usual else pytest.param(case, marks=pytest.mark.long) for case in cases]
 
 
 def as_numpy(value):

@@ -11,7 +11,7 @@ import venv
 import pytest
 from packaging.requirements import Requirement
 
-from tests.helpers import ROOT, run_python
+from tests.helpers import ROOT, long_unless, run_python
 
 OURS = ("PYTHONPATH", "XLA_FLAGS")
 IMPORT = """
@@ -48,7 +48,7 @@ def test_the_requirements_admit_no_keras_that_drops_masks():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["wheel", "git"])
+@pytest.mark.parametrize("form", long_unless(["wheel"], ["wheel", "git"]))
 def test_it_installs_into_an_empty_environment_and_learns_listops(form, tmp_path):
     def run(*command):
         environment = {key: value for key, value in os.environ.items() if key not in OURS}

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from tests.helpers import BACKEND, ROOT, assert_close, run_module, run_python
+from tests.helpers import BACKEND, ROOT, assert_close, long_unless, run_module, run_python
 
 pytestmark = pytest.mark.slow
 BACKENDS = ("tensorflow", "jax", "torch")
@@ -44,13 +44,14 @@ def test_two_devices_end_with_the_weights_of_one():
 
 
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="the packaging tests run it there")
+@pytest.mark.long
 def test_the_listops_example_reaches_95_percent(tmp_path):
     last_line = run_python(ROOT / "examples" / "listops.py", cwd=tmp_path).splitlines()[-1]
     assert float(re.fullmatch(r"test accuracy: (.+)%", last_line)[1]) >= 95
 
 
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="the examples' own tests run them there")
-@pytest.mark.parametrize("name", ["classify", "generate", "translate"])
+@pytest.mark.parametrize("name", long_unless(["classify"], ["classify", "generate", "translate"]))
 def test_the_text_examples_run(name, tmp_path):
     run_python(ROOT / "examples" / f"{name}.py", "--minutes", 0.1, cwd=tmp_path)
     assert list(tmp_path.glob("runs/*/model.keras"))

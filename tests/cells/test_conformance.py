@@ -38,8 +38,8 @@ def test_every_exported_cell_is_covered():
     assert cells - {ks.SequenceCell} == set(reference.EQUATIONS)
 
 
-def test_results_and_gradients_follow_the_equations(make_cell, rnn):
-    layer = built(rnn(make_cell(), **EVERYTHING))
+def test_results_and_gradients_follow_the_equations(make_every_cell, rnn):
+    layer = built(rnn(make_every_cell(), **EVERYTHING))
     cell, start = layer.cell, some_states(layer.cell)
     results, gradients = results_and_gradients(
         layer, lambda x, *s: layer(x, initial_state=list(s), mask=ops.array(MASK)), X, *start
@@ -177,11 +177,11 @@ def test_jit_compile_trains_and_predicts_the_same(make_cell):
         assert_close(*pair)
 
 
-def test_config_keeps_every_option(make_cell, rnn):
+def test_config_keeps_every_option(make_every_cell, rnn):
     options = {"activation": "relu", "use_bias": False, "dropout": 0.25, "seed": 7}
     for name, value in {"recurrent_activation": "hard_sigmoid", "unit_forget_bias": False}.items():
-        options |= {name: value} if hasattr(make_cell(), name) else {}
-    layer = rnn(make_cell(recurrent_regularizer="l2", **options), go_backwards=True)
+        options |= {name: value} if hasattr(make_every_cell(), name) else {}
+    layer = rnn(make_every_cell(recurrent_regularizer="l2", **options), go_backwards=True)
     again = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(layer))
     assert again.get_config() == layer.get_config()
     assert options.items() <= again.cell.get_config().items()
@@ -189,21 +189,21 @@ def test_config_keeps_every_option(make_cell, rnn):
     assert not [weight for weight in again.weights if "bias" in weight.name]
 
 
-def test_saved_models_and_weights_reload(make_cell, rnn, tmp_path):
-    model = randomize(model_of(rnn(make_cell())))
+def test_saved_models_and_weights_reload(make_every_cell, rnn, tmp_path):
+    model = randomize(model_of(rnn(make_every_cell())))
     model.save(tmp_path / "model.keras")
     model.save_weights(tmp_path / "model.weights.h5")
-    fresh = model_of(rnn(make_cell()))
+    fresh = model_of(rnn(make_every_cell()))
     fresh.load_weights(tmp_path / "model.weights.h5")
     for loaded in (keras.saving.load_model(tmp_path / "model.keras"), fresh):
         assert_close(loaded(X), model(X), 0)
 
 
-def test_unit_forget_bias_starts_by_keeping_the_memory(make_cell):
+def test_unit_forget_bias_starts_by_keeping_the_memory(make_every_cell):
     kept = []
     for options in ({}, {"unit_forget_bias": False}):
-        if not hasattr(make_cell(), "unit_forget_bias"):
+        if not hasattr(make_every_cell(), "unit_forget_bias"):
             pytest.skip("has no forget gate")
-        cell = make_cell(recurrent_initializer="zeros", **options)
+        cell = make_every_cell(recurrent_initializer="zeros", **options)
         kept.append(cell(ops.zeros((1, 2)), [ops.zeros((1, 3)), ops.ones((1, 3))])[1][1])
     assert_close(kept, [np.full((1, 3), reference.sigma(bias)) for bias in (1, 0)])

@@ -31,6 +31,7 @@ def test_classify_by_default(tmp_path):
     assert model.class_names[found] == "positive"
 
 
+@pytest.mark.long
 def test_generate_by_default(tmp_path):
     assert score(run("generate", cwd=tmp_path), "test") < 1.8
 

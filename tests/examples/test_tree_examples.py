@@ -50,11 +50,13 @@ def test_sentiment_explains_a_typed_sentence(treebank):
     ("name", "epochs", "low", "high"),
     [("relatedness", 8, 0.7, 1), ("plan_cost", 3, 1, 2), ("code_model", 1, 25, 100)],
 )
+@pytest.mark.long
 def test_the_other_tasks_learn_with_no_data_given(name, epochs, low, high, tmp_path):
     last = example(name, "--epochs", epochs, cwd=tmp_path).splitlines()[-1]
     assert low < float(re.findall(r"\d+\.\d+", last)[-1]) <= high
 
 
+@pytest.mark.long
 def test_the_quick_reproduction_fills_every_row_and_resumes(treebank):
     arguments = "--data", treebank, "--quick", "--output", "results"
     printed = example("reproduce_paper", *arguments, cwd=treebank)
@@ -65,6 +67,7 @@ def test_the_quick_reproduction_fills_every_row_and_resumes(treebank):
     assert {path: path.stat().st_mtime_ns for path in treebank.glob("results/*.json")} == saved
 
 
+@pytest.mark.long
 def test_only_the_downward_pass_can_tag_a_word_by_its_head(tmp_path):
     def sentence(head, tag):
         return f"1\t{head}\t_\tX\t_\t_\t0\troot\t_\t_\n2\tsaw\t_\t{tag}\t_\t_\t1\tdep\t_\t_\n\n"

@@ -133,6 +133,7 @@ def test_any_calls_of_any_sequence_cell_equal_keras_loop(kind, options, sequence
 
 @settings(max_examples=20)
 @given(cells_of(tree_reference), st.booleans(), st.lists(calls, min_size=2, max_size=3))
+@pytest.mark.long
 def test_any_calls_of_any_tree_cell_equal_one_node_at_a_time(kind, inner_inputs, sequence):
     layer = built(ks.TreeRNN(kind(UNITS, inner_inputs=inner_inputs)))
 

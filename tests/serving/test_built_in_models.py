@@ -176,6 +176,7 @@ def test_the_requests_in_the_manual_fit_the_signatures(served):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_10000_requests_from_8_threads(served):
     model, server = served("trees")
     rng, bad = np.random.default_rng(0), list(BAD_TREES)[:-1]

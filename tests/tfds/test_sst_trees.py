@@ -46,5 +46,6 @@ def test_an_archive_with_another_hash_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_real_archive(data_dir, tmp_path):
     assert_same_as_tree_dataset(data_dir / "sst", tmp_path)

@@ -34,6 +34,7 @@ def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(one_replica
     assert int(loaded.optimizer.iterations) == 6
 
 
+@pytest.mark.long
 def test_two_workers_end_as_one_replica_does(one_replica, tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
@@ -49,6 +50,7 @@ def test_two_workers_end_as_one_replica_does(one_replica, tmp_path):
         assert_close(list(pool.map(work, range(2))), [one_replica] * 2)
 
 
+@pytest.mark.long
 def test_a_killed_run_resumes_and_finishes(tmp_path):
     arguments = ["examples/distributed.py", "--epochs=4", "--batches=100", f"--output={tmp_path}"]
     command = [sys.executable, "-u", *arguments]

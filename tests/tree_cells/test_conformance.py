@@ -14,12 +14,23 @@ from keras_slstm.cells.base import make_linear
 from keras_slstm.tree_cells.children import SlottedChildren
 from tests.cells import reference as chain
 from tests.cells.autodiff import finite_differences, results_and_gradients, score
-from tests.helpers import BACKEND, ROUNDING, WIDE, as_numpy, assert_close, randomize, weights_of
+from tests.helpers import (
+    BACKEND,
+    ROUNDING,
+    WIDE,
+    as_numpy,
+    assert_close,
+    long_unless,
+    randomize,
+    weights_of,
+)
 from tests.tree_cells import plain
 from tests.tree_cells.forests import DIM, Batch, built, on_rows, random_batch
 from tests.tree_cells.reference import EQUATIONS, node_states, root_of
 
-every_cell = pytest.mark.parametrize("cell_class", EQUATIONS)
+every_cell = pytest.mark.parametrize(
+    "cell_class", long_unless([ks.SLSTMCell, ks.ChildSumTreeLSTMCell], EQUATIONS)
+)
 FORMS = [
     *[(cell, {"inner_inputs": inner}) for cell in EQUATIONS for inner in (True, False)],
     *[(cell, {"arity": 3}) for cell in EQUATIONS if cell is not ks.ChildSumTreeLSTMCell],
