@@ -1,4 +1,4 @@
-"""`zoneout`, `weight_dropout` and `memory_clip`, in each loop."""
+"""`zoneout`, `weight_dropout` and `memory_clip`, in each loop, and `tensor_scale`."""
 
 import h5py
 import keras
@@ -138,3 +138,26 @@ def test_a_cell_with_an_option_that_keras_lacks_is_not_converted(name):
         built(ks.FastRNN, ks.BasicLSTMCell(3, **{name: 0.5})).cell.to_keras()
     with pytest.raises(ValueError, match=f"`{name}` must be"):
         ks.BasicLSTMCell(3, **{name: -1})
+
+
+def test_an_rntn_keeps_its_answers_from_weights_under_any_scale(tmp_path):
+    inputs = [
+        np.random.default_rng(0).normal(size=(1, 3, 4)),
+        np.array([[[-1, -1]] * 2 + [[0, 1]]]),
+    ]
+
+    def model(**options):
+        features, children = keras.Input((3, 4)), keras.Input((3, 2), dtype="int32")
+        layer = ks.TreeRNN(ks.RNTNCell(3, **options))
+        return keras.Model([features, children], layer(features, children))
+
+    path, config = tmp_path / "model.weights.h5", ks.RNTNCell(3).get_config()
+    assert config.pop("tensor_scale") == 1 / 6
+    assert ks.RNTNCell.from_config(config).tensor_scale == 1
+    for scale in (None, 0.5, 1):
+        (saved := randomize(model(tensor_scale=scale))).save_weights(path)
+        if scale == 1:
+            with h5py.File(path, "r+") as file:
+                del file["layers/tree_rnn/cell/vars/tensor_scale"]
+        (loaded := model()).load_weights(path)
+        assert_close(loaded(inputs), saved(inputs))

@@ -87,7 +87,7 @@ def recursive(cell, w, x, children):
     z = np.concatenate([children.get(k, [np.zeros(cell.units)])[0] for k in range(cell.arity)])
     total = z @ w["recurrent_kernel"] + own_term(cell, w, x, 0)
     if "tensor_kernel" in w:
-        total += [z @ v @ z for v in np.split(w["tensor_kernel"], cell.units, axis=1)]
+        total += [z @ v @ z / len(z) for v in np.split(w["tensor_kernel"], cell.units, axis=1)]
     return (np.tanh(total),)
 
 
