@@ -16,7 +16,11 @@ parser.add_argument("--sst", required=True, help="the folder of SST's three file
 splits = ks.load_sst(parser.parse_args().sst)
 words = {word for tree in splits["train"] for word in tree.words}
 model = ks.TreeClassifier(words, 5, ks.SLSTMCell(150, inner_inputs=False))
-model = model.with_parser(ks.TreeParser(words))
+# The time depends on a tree's depth, and an untrained parser's trees are nearly chains.
+sentences = ks.TreeParser(words)
+sentences.compile(ks.LazyAdam(0.005))
+sentences.fit(sentences.make_dataset(splits["train"], seed=0), shuffle=False, verbose=0)
+model = model.with_parser(sentences)
 typed = [" ".join(tree.words) for tree in splits["test"] if len(tree.words) == 20]
 texts = [tree.to_brackets() for tree in splits["test"]]
 

@@ -171,6 +171,10 @@ class Backend:
         """The int32 order that sorts `keys`, and keeps that of equal ones."""
         return ops.convert_to_tensor(np.argsort(keys, kind="stable"), "int32")
 
+    def argmax(self, values: Tensor, axis: int) -> Tensor:
+        """The int32 place of the greatest."""
+        return ops.cast(ops.argmax(values, axis), "int32")
+
     def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
         """The int32 indices of the true `flags`.
 

@@ -144,7 +144,7 @@ class _Upward:
             children = on_edges(states[:n], owners, count, *states[n:])
             linear = make_linear(matmul, mask_for(masks, ops.minimum(owners, count - 1)))
         else:
-            states = [ops.reshape(state, (count, cell.arity * state.shape[-1])) for state in reads]
+            states = [ops.reshape(state, (-1, cell.arity * state.shape[-1])) for state in reads]
             children = SlottedChildren(states[:n], cell.arity, *states[n:])
             linear = make_linear(matmul, mask_for(masks))
         x = keras.tree.pack_sequence_as(self.projected, parts)

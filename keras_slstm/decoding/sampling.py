@@ -70,7 +70,7 @@ def choose_tokens(
     def draw(logits: Tensor) -> Tensor:
         # The Gumbel-max trick. Scaling the noise, not the logits, lets the temperature be zero.
         noise = -ops.log(-ops.log(ops.maximum(backend.uniform(ops.shape(logits), *key), _TINY)))
-        return ops.cast(ops.argmax(logits + temperature * noise, axis=1), "int32")
+        return backend.argmax(logits + temperature * noise, 1)
 
     def draw_from_likeliest() -> Tensor:
         if isinstance(top_k, int) and isinstance(size, int):

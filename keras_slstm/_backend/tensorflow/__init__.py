@@ -113,6 +113,10 @@ class TensorFlow(Backend):
     def argsort(self, keys: Tensor) -> Tensor:
         return portable.argsort(keys) if portable.runtime() else tf.argsort(keys, stable=True)
 
+    def argmax(self, values: Tensor, axis: int) -> Tensor:
+        # Keras first rewrites every negative zero, which takes longer than the search.
+        return tf.argmax(values, axis, output_type=tf.int32)
+
     def true_places(self, flags: Tensor, room: Tensor) -> Tensor:
         return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from keras_slstm._engine.rows import count_each
+from keras_slstm._engine.rows import count_each, run_ids
 from keras_slstm._typing import Tensor
 from keras_slstm.models import TreeParser
 from keras_slstm.models._parses import CLOSERS, STOPS, joined_parses, part_starts
@@ -44,16 +44,16 @@ class Parsed:
         words = tf.strings.regex_replace(self._tokens, r"\(", "-LRB-")
         words = tf.strings.regex_replace(words, r"\)", "-RRB-")
         # A leaf closes every node that ends with it.
-        depth = tf.gather(count_each(ends, tf.size(ends) + 1), ends) * tf.cast(
-            self._is_leaf, "int32"
-        )
-        closing = tf.strings.reduce_join(
-            tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(depth)], ")"), depth), axis=1
-        )
-        rest = tf.where(self._is_leaf, " " + words + closing, "")
-        items = tf.strings.join(["(", tf.strings.as_string(labels), rest])
+        depths = tf.gather(count_each(ends, tf.size(ends) + 1), ends)
+        most = tf.strings.reduce_join(tf.fill([tf.reduce_max(tf.pad(depths, [[0, 1]]))], ")"))
+        closing = tf.strings.substr(most, 0 * depths, tf.where(self._is_leaf, depths, 0))
+        spaces = tf.where(self._is_leaf, " ", "")
+        items = tf.strings.join(["(", tf.strings.as_string(labels), spaces, words, closing])
         pre_order = tf.argsort(tf.cast(starts, tf.int64) * 2**31 - tf.cast(ends, tf.int64))
-        return tf.strings.reduce_join(self._by_tree(tf.gather(items, pre_order)), 1, separator=" ")
+        splits = self._nodes.splits
+        return tf.strings.unsorted_segment_join(
+            tf.gather(items, pre_order), run_ids(splits[1:], splits[-1]), tf.size(splits) - 1, " "
+        )
 
     def _by_tree(self, values: Tensor) -> tf.RaggedTensor:
         splits = tf.cast(self._nodes.splits, tf.int64)
