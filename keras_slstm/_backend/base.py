@@ -89,6 +89,8 @@ class Backend:
     has_ragged = False
     #: Whether every size must be known before the data is.
     has_static_shapes = False
+    #: Whether a changed variable always holds another object.
+    replaces_values = False
     #: What a cell may raise on rows that it did not expect.
     op_errors: tuple[type[Exception], ...] = (RuntimeError,)
 

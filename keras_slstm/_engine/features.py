@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.rows import take
@@ -37,6 +38,8 @@ class Features:
     keys: Keys | None = None
     #: The same for the edge from each row to its parent.
     edges: Features | None = None
+    #: If they are known already, the cell's states for leaves at these places.
+    leaves: Callable[[Tensor], list[Tensor]] | None = None
 
     @classmethod
     def in_table(cls, table: Tensor, places: Tensor, keys: Keys | None = None) -> Features:
@@ -47,6 +50,11 @@ class Features:
             return self
         edges = Features.in_table(*forest.nodes.flat(values, "the edge features"))
         return replace(self, keys=None, edges=edges)
+
+    def with_leaves(self, tables: list[Tensor]) -> Features:
+        """For features with one key, each of the cell's states at the leaf of every such key."""
+        (key,) = cast(Keys, self.keys).values
+        return replace(self, leaves=lambda rows: [take(x, take(key, rows)) for x in tables])
 
     def schedule(self, forest: Forest, by_level: bool) -> Schedule:
         return self.keys.schedule(forest, by_level) if self.keys else schedule_of(forest, "up")

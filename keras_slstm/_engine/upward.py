@@ -107,16 +107,24 @@ class _Upward:
         elif backend.has_static_shapes:
             raise ValueError("On JAX a tree cell cannot add losses, as they would count padding.")
         self.inner = plan.num_leaves, plan.num_inner, rooms[1]
-        groups = [(0, plan.num_leaves, rooms[0]), *[self.inner] * cell.inner_inputs]
+        leaves = 0, plan.num_leaves, rooms[0]
+        groups = [leaves] * (features.leaves is None) + [self.inner] * cell.inner_inputs
 
         def picked(per_row: Tensor) -> Tensor:
             return ops.concatenate([plan.picked(per_row, *group) for group in groups])
 
-        x = ops.cast(features.at(picked(features.places)), cell.compute_dtype)
-        x = masks.dropped(x, lambda: picked(nodes.trees))
+        if groups:
+            x = ops.cast(features.at(picked(features.places)), cell.compute_dtype)
+            x = masks.dropped(x, lambda: picked(nodes.trees))
+            x = backend.split(x, rooms) if len(groups) == 2 else [x]
+        if features.leaves is None:
+            self.leaves = cell.checked_states(cell.leaf(x[0]))
+        else:
+            self.leaves = features.leaves(plan.picked(features.places, *leaves))
         # Without inner inputs, one row of zeros stands for every inner node.
-        x = backend.split(x, rooms) if cell.inner_inputs else [x, ops.zeros((1, width), x.dtype)]
-        self.leaves, self.projected = cell.checked_states(cell.leaf(x[0])), cell.project(x[1])
+        self.projected = cell.project(
+            x[-1] if cell.inner_inputs else ops.zeros((1, width), cell.compute_dtype)
+        )
         parts = keras.tree.flatten(self.projected)
         trees = plan.picked(nodes.trees, *self.inner)
         self.dropout = masks.recurrent(trees)
@@ -126,7 +134,7 @@ class _Upward:
             # A node hands its edge's features to its parent as it does a state.
             of_leaves, of_inner = (
                 ops.cast(edges.at(plan.picked(edges.places, *group)), cell.compute_dtype)
-                for group in (groups[0], self.inner)
+                for group in (leaves, self.inner)
             )
             self.leaves.append(of_leaves)
             self.inputs.append(of_inner)

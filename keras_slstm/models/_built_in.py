@@ -1,11 +1,13 @@
 """What makes the five built-in models behave as any Keras model does."""
 
 import os
+import weakref
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -26,6 +28,8 @@ class _Functions:
 
     def __init__(self, model: Any):
         self.weights, self.by_name = list(model.weights), dict[str, Callable]()
+        #: Results of methods, each with the values of the weights that made it.
+        self.results: dict[str, tuple[list[weakref.ref], Any]] = {}
 
 
 class BuiltInModel(FromOptions, Feeding):
@@ -69,6 +73,15 @@ class BuiltInModel(FromOptions, Feeding):
         if method.__name__ not in functions:
             functions[method.__name__] = backend.function(method, self)
         return functions[method.__name__](*arguments)
+
+    def _remembered(self, method: Callable) -> Any:
+        """`method()`, worked out again once a weight has changed. It needs `replaces_values`."""
+        values = [weight.value for weight in self.weights]
+        sources, result = self._functions.results.get(method.__name__, ([], None))
+        if [id(source()) for source in sources] != list(map(id, values)):
+            result = keras.tree.map_structure(ops.convert_to_tensor, self._run(method))
+            self._functions.results[method.__name__] = list(map(weakref.ref, values)), result
+        return result
 
     def load_weights(
         self, filepath: str | os.PathLike[str], skip_mismatch: bool = False, **kwargs: Any

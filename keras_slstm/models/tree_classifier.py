@@ -34,6 +34,8 @@ from keras_slstm.trees import Tree
 from keras_slstm.trees.prediction import Prediction
 
 _OUTPUTS = ("nodes", "root")
+# So a table of leaves costs at most a few batches' time and memory.
+_WORDS_A_NODE = 4
 
 
 @serializable
@@ -280,15 +282,30 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
         for start in range(0, len(trees), batch_size):
             rows = np.arange(start, min(start + batch_size, len(trees)))
             batch = inputs if len(rows) == len(trees) else rows_of(inputs, rows)
-            yield self._run(method, self.preprocessor(batch).x), len(batch["tokens"].values)
+            count = len(batch["tokens"].values)
+            yield self._run(method, self.preprocessor(batch).x, self._leaf_table(count)), count
 
-    def _of_roots(self, inputs: Config) -> Tensor:
-        outputs = root_rows(self.tree_encoder(**inputs, training=False), inputs["children"])
+    def _leaf_table(self, nodes: int) -> list[Tensor]:
+        """Every word's leaf, or nothing for a batch that is too small to be worth them."""
+        encoder = self.tree_encoder
+        pays = backend.replaces_values and len(self.vocabulary) <= _WORDS_A_NODE * nodes
+        if pays and not self.run_eagerly and encoder._has_leaves_by_word():
+            return self._remembered(encoder._leaves_by_word)
+        return []
+
+    def _encoded(self, inputs: Config, leaves: list[Tensor]) -> Tensor:
+        if not leaves:
+            return self.tree_encoder(**inputs, training=False)
+        return self.tree_encoder._encode(
+            inputs["tokens"], inputs["children"], None, None, False, leaves
+        )
+
+    def _of_roots(self, inputs: Config, leaves: list[Tensor]) -> Tensor:
+        outputs = root_rows(self._encoded(inputs, leaves), inputs["children"])
         return ops.softmax(self.get_layer("nodes").layer(outputs))
 
-    def _of_nodes(self, inputs: Config) -> Tensor:
-        outputs = as_rows(self.tree_encoder(**inputs, training=False))
-        return ops.softmax(self.get_layer("nodes").layer(outputs))
+    def _of_nodes(self, inputs: Config, leaves: list[Tensor]) -> Tensor:
+        return ops.softmax(self.get_layer("nodes").layer(as_rows(self._encoded(inputs, leaves))))
 
     def _from_ids(self, inputs: Any) -> Any:
         tokens = inputs.get("tokens") if isinstance(inputs, dict) else None

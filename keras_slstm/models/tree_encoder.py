@@ -11,6 +11,7 @@ from keras_slstm._arguments import require_whole
 from keras_slstm._backend import backend
 from keras_slstm._engine.features import Features, Keys
 from keras_slstm._engine.forest import Forest, read_forest
+from keras_slstm._engine.precision import in_precision
 from keras_slstm._engine.rows import as_rows, indices, take
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
@@ -147,13 +148,17 @@ class TreeEncoder(FromOptions, TreeLayer):
         beside: Tensor | None,
         edges: Tensor | None,
         training: bool,
+        leaves: list[Tensor] | None = None,
     ) -> Tensor:
+        """`leaves` are those of `_leaves_by_word`."""
         like = tokens["ids"] if isinstance(tokens, Mapping) else tokens
         if backend.has_dummy_data():
             return ops.zeros((*like.shape, self.width), self.compute_dtype)
         require_fixed_sizes(like)
         forest = read_forest(children)
         features = self._features_of(tokens, like, forest, beside, training)
+        if leaves is not None:
+            features = features.with_leaves(leaves)
         for tree, dropout in zip(self.parts[1::2], self.parts[2::2], strict=True):
             features = features.with_edges(edges, forest)
             keys = features.keys if features.keys and tree._treats_twins_alike(training) else None
@@ -164,6 +169,21 @@ class TreeEncoder(FromOptions, TreeLayer):
                 are_alike = tree.direction == "up" and not (training and dropout.layer.rate)
                 features = Features.in_table(*forest.nodes.flat(x), keys if are_alike else None)
         return x
+
+    def _has_leaves_by_word(self) -> bool:
+        """Whether at inference, a word's id alone decides the first layer's states at its leaf."""
+        options = self._options
+        reads_more = options.subword_buckets or options.feature_dim or options.vectors
+        return not reads_more and self.parts[1]._treats_twins_alike(training=False)
+
+    def _leaves_by_word(self) -> list[Tensor]:
+        cell, words = self.parts[1].cell, self.reader.trained
+
+        def leaves() -> list[Tensor]:
+            x = ops.cast(words.embed(indices(len(words.ids))), cell.compute_dtype)
+            return cell.checked_states(cell.leaf(x))
+
+        return in_precision(cell.dtype_policy, leaves)
 
     def _features_of(
         self, tokens: Any, like: Tensor, forest: Forest, beside: Tensor | None, training: bool

@@ -1,6 +1,6 @@
-"""Equal subtrees are computed once, and that changes no result."""
+"""Equal subtrees are computed once, leaves come from a table, and neither changes a result."""
 
-from functools import partial
+from functools import partial, wraps
 
 import keras
 import numpy as np
@@ -106,6 +106,33 @@ def test_few_subtrees_with_many_edges_follow_the_equations_after_the_weights_cha
             expected.append(node_states(cell, table[ids], tree.children)[tree.root, 0])
         logits = model.predict_on_batch(ks.tree_tensors(trees))["root"]
         assert_close(logits, np.array(expected) @ kernel + bias, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "cell", [ks.SLSTMCell(3, inner_inputs=False), ks.ChildSumTreeLSTMCell(3)], ids=["slstm", "sum"]
+)
+def test_a_table_of_leaves_follows_every_change_of_the_weights(cell, monkeypatch):
+    model, tables = ks.TreeClassifier(WORDS, 2, cell, 3), []
+    leaves = type(model.tree_encoder)._leaves_by_word
+    counted = wraps(leaves)(lambda encoder: tables.append(encoder) or leaves(encoder))
+    monkeypatch.setattr(type(model.tree_encoder), "_leaves_by_word", counted)
+    rng = np.random.default_rng(0)
+    rows = rng.choice([*WORDS, "unknown"], (12, 3))
+    trees = [ks.Tree.from_brackets("(0 (1 {}) (1 (0 {}) (1 {})))".format(*row)) for row in rows]
+    model.compile(keras.optimizers.SGD(1.0))
+    cell = model.get_layer("tree_0").cell
+    for change in [
+        lambda: randomize(model),
+        lambda: model.weights[0].assign(-model.weights[0].value),
+        lambda: [weight.assign(2 * weight.value) for weight in cell.weights],
+        lambda: model.fit(ks.tree_dataset(trees), shuffle=False, verbose=0),
+    ]:
+        change()
+        table, *_, kernel, bias = map(as_numpy, model.weights)
+        ids = [[["", "unknown", *WORDS].index(token) for token in x.tokens] for x in trees]
+        roots = [node_states(cell, table[own], trees[0].children)[-1, 0] for own in ids]
+        assert_close(model.probabilities(trees), ops.softmax(roots @ kernel + bias), 1e-4)
+    assert len(tables) == (BACKEND == "jax")
 
 
 def test_a_keras_optimizer_takes_the_same_step_with_and_without_sharing(monkeypatch):

@@ -15,7 +15,7 @@ from keras_slstm._typing import Shape, Tensor
 
 
 class Jax(Backend):
-    has_static_shapes = True
+    has_static_shapes = replaces_values = True
 
     def is_concrete(self, values: Tensor) -> bool:
         return not isinstance(values, jax.core.Tracer)
