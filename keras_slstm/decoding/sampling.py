@@ -1,16 +1,18 @@
 """Greedy and sampled decoding."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.rows import count_rows, indices
+from keras_slstm._engine.rows import as_rows, count_rows, indices, take
+from keras_slstm._engine.sizes import divided_up
 from keras_slstm._typing import Tensor
 from keras_slstm.decoding.steps import NEVER, Step, without
 
-_TINY = 1e-30
+_TINY, _GROUP = 1e-30, 64
 
 
 def sample(
@@ -66,11 +68,7 @@ def choose_tokens(
     """
     logits, size = ops.convert_to_tensor(logits), ops.shape(logits)[1]
     temperature, top_p = ops.cast(temperature, "float32"), ops.cast(top_p, "float32")
-
-    def draw(logits: Tensor) -> Tensor:
-        # The Gumbel-max trick. Scaling the noise, not the logits, lets the temperature be zero.
-        noise = -ops.log(-ops.log(ops.maximum(backend.uniform(ops.shape(logits), *key), _TINY)))
-        return backend.argmax(logits + temperature * noise, 1)
+    draw = partial(_drawn, key=key, temperature=ops.maximum(temperature, _TINY))
 
     def draw_from_likeliest() -> Tensor:
         if isinstance(top_k, int) and isinstance(size, int):
@@ -84,4 +82,21 @@ def choose_tokens(
         chosen = draw(ops.where(kept, best, NEVER))
         return ops.cast(ops.take_along_axis(ids, chosen[:, None], 1)[:, 0], "int32")
 
-    return backend.cond((top_p < 1) | (top_k > 0), draw_from_likeliest, lambda: draw(logits))
+    def draw_any() -> Tensor:
+        return backend.cond((top_p < 1) | (top_k > 0), draw_from_likeliest, lambda: draw(logits))
+
+    return backend.cond(temperature > 0, draw_any, lambda: backend.argmax(logits, 1))
+
+
+def _drawn(logits: Tensor, key: Tensor, temperature: Tensor) -> Tensor:
+    """The Gumbel-max trick, for a group of ids and then within it, which needs far less noise."""
+    rows, size = ops.shape(logits)
+    groups = divided_up(size, _GROUP)
+    logits = (logits - ops.max(logits, axis=1, keepdims=True)) / temperature
+    logits = ops.pad(logits, [[0, 0], [0, groups * _GROUP - size]], constant_values=NEVER)
+    logits = ops.reshape(logits, (rows, groups, _GROUP))
+    uniform = backend.uniform((rows, _GROUP + groups), *key)
+    noise = -ops.log(-ops.log(ops.maximum(uniform, _TINY)))
+    group = backend.argmax(ops.log(ops.sum(ops.exp(logits), axis=2)) + noise[:, _GROUP:], 1)
+    within = take(as_rows(logits), indices(rows) * groups + group)
+    return group * _GROUP + backend.argmax(within + noise[:, :_GROUP], 1)

@@ -24,14 +24,14 @@ ROWS = 40_000
         ({"top_p": 0.8, "temperature": 0.5}, SHARES**2 * [0, 1, 0, 1, 0]),
     ],
 )
-def test_tokens_are_drawn_with_the_stated_probabilities(options, weights):
-    logits = np.tile(np.log(SHARES), (ROWS, 1)).astype("float32")
-    seen = (
-        np.bincount(ops.convert_to_numpy(choose_tokens(logits, [1, 2], **options)), minlength=5)
-        / ROWS
-    )
-    np.testing.assert_allclose(seen, weights / np.sum(weights), atol=0.01)
-    np.testing.assert_array_equal(seen > 0, np.array(weights) > 0)
+@pytest.mark.parametrize("ids", [[0, 1, 2, 3, 4], [3, 63, 64, 65, 200]])
+def test_tokens_are_drawn_with_the_stated_probabilities(options, weights, ids):
+    logits, expected = np.full((ROWS, ids[-1] + 1), -np.inf, "float32"), np.zeros(ids[-1] + 1)
+    logits[:, ids], expected[ids] = np.log(SHARES), weights
+    drawn = ops.convert_to_numpy(choose_tokens(logits, [1, 2], **options))
+    seen = np.bincount(drawn, minlength=len(expected)) / ROWS
+    np.testing.assert_allclose(seen, expected / expected.sum(), atol=0.01)
+    np.testing.assert_array_equal(seen > 0, expected > 0)
 
 
 def draw(states, length, seed=0, step=None, **options):

@@ -79,3 +79,12 @@ def test_each_layer_and_direction_has_weights_of_its_own():
     kernels = [w.numpy().tobytes() for w in model.weights if w.name == "recurrent_kernel"]
     assert len(set(kernels)) == 4
     assert not template.built
+
+
+def test_a_few_long_texts_do_not_pad_the_rest_or_change_their_answers(monkeypatch):
+    model, shapes = randomize(small_model(ks.SequenceClassifier)), []
+    texts = [" ".join(WORDS[n % 2 :] * (40 if n % 50 == 7 else 1)) for n in range(200)]
+    expected, run = model.probabilities(texts, batch_size=1), model._run
+    monkeypatch.setattr(model, "_run", lambda f, ids: shapes.append(ids.shape) or run(f, ids))
+    assert_close(model.probabilities(texts), expected)
+    assert shapes == [(16, 40 * len(WORDS[1:])), (184, len(WORDS))]
