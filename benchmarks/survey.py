@@ -8,7 +8,6 @@ import ast
 import inspect
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -17,18 +16,9 @@ import numpy as np
 import tensorflow as tf
 
 import keras_slstm as ks
+from benchmarks.interfaces import milliseconds
 
 DIM = 100
-
-
-def milliseconds(function: Callable, repeats: int = 5) -> float:
-    function()
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        seconds.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(seconds)
 
 
 def tensors(trees: list[ks.Tree]) -> list:
