@@ -30,6 +30,8 @@ class Recipe:
     #: Adagrad, or else Adam. The rate falls linearly to zero.
     adagrad: bool = True
     learning_rate: float = 0.05
+    weight_decay: float | None = None
+    train_vectors: bool = False
     batch_size: int = 32
     epochs: int = 5
 
@@ -38,6 +40,19 @@ class Recipe:
 BEST = {
     None: Recipe(subword_buckets=50_000, word_dropout=0.2, input_dropout=0.2),
     "static": Recipe(word_dropout=0.5, input_dropout=0.4, learning_rate=0.04, epochs=6),
+    "file": Recipe(
+        units=150,
+        embedding_dim=32,
+        input_dropout=0.4,
+        output_dropout=0.2,
+        word_dropout=0.5,
+        root_weight=0.03,
+        adagrad=False,
+        learning_rate=0.002,
+        weight_decay=0.2,
+        train_vectors=True,
+        epochs=6,
+    ),
     "contextual": Recipe(
         embedding_dim=64,
         word_dropout=0.2,
@@ -120,6 +135,7 @@ def train(
         word_dropout=recipe.word_dropout,
         class_names=ks.SST_CLASS_NAMES,
         vectors=pretrained.vectors,
+        train_vectors=recipe.train_vectors,
         feature_dim=pretrained.features["train"][0].shape[1] if pretrained.features else 0,
         subword_buckets=recipe.subword_buckets,
     )
@@ -128,7 +144,10 @@ def train(
     rate = keras.optimizers.schedules.PolynomialDecay(
         recipe.learning_rate, recipe.epochs * len(batches), end_learning_rate=0.0
     )
-    optimizer = ks.LazyAdagrad(rate, 1e-6) if recipe.adagrad else ks.LazyAdam(rate)
+    decay = {"weight_decay": recipe.weight_decay}
+    optimizer = (
+        ks.LazyAdagrad(rate, 1e-6, **decay) if recipe.adagrad else ks.LazyAdam(rate, **decay)
+    )
     model.compile(optimizer, loss_weights={"nodes": 1.0, "root": recipe.root_weight})
 
     start, seconds = time.perf_counter(), []

@@ -25,9 +25,7 @@ PLAIN = Recipe()
 # With few labels, dev accuracy peaks by the third epoch.
 BRIEF = Recipe(learning_rate=0.03, epochs=3)
 RVNN = Recipe("rvnn", 50, embedding_dim=50, input_dropout=0.1, output_dropout=0.1)
-RNTN = Recipe(
-    "rntn", 25, input_dropout=0.2, output_dropout=0.1, adagrad=False, learning_rate=0.002, epochs=6
-)
+RNTN = Recipe("rntn", 25, input_dropout=0.2, output_dropout=0.1)
 TALLEST = 13
 
 
@@ -152,6 +150,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default="runs/paper", help="a folder for results")
     parser.add_argument("--only", nargs="+", default=[""], help="rows with this in their name")
     parser.add_argument("--pretrained", action="store_true", help="add the rows that need RoBERTa")
+    parser.add_argument("--vectors", type=Path, help="add a row for this GloVe or word2vec file")
     parser.add_argument(
         "--quick", action="store_true", help="a trial: few trees, one epoch and seed"
     )
@@ -169,10 +168,14 @@ def main() -> None:
     print("| Model | Roots | Published | Phrases | Published | Roots by seed | Seconds a run |")
     print("|---|--:|--:|--:|--:|---|--:|")
     results: dict[str, list[dict]] = {}
-    for row in ROWS:
-        if (row.pretrained and not options.pretrained) or not any(
-            x in row.name for x in options.only
-        ):
+    rows = [row for row in ROWS if options.pretrained or not row.pretrained]
+    if options.vectors:
+        file = str(options.vectors.resolve())
+        rows.append(
+            Row("Best, a file of vectors", (51.9, None), _sst.BEST["file"], 5, pretrained=file)
+        )
+    for row in rows:
+        if not any(x in row.name for x in options.only):
             continue
         if options.quick and isinstance(row.model, Recipe):
             row = replace(row, model=replace(row.model, epochs=1), seeds=1)

@@ -49,7 +49,7 @@ try:
     pretrained = _sst.load_pretrained(splits, options.pretrained, options.member)
 except (ImportError, OSError, ValueError) as error:
     parser.error(str(error))
-recipe = _sst.BEST.get(options.pretrained, _sst.BEST["static"])
+recipe = _sst.BEST.get(options.pretrained, _sst.BEST["file"])
 recipe = replace(recipe, epochs=options.epochs or recipe.epochs)
 
 model, _ = _sst.train(recipe, splits, pretrained, options.seed, verbosity())
