@@ -71,10 +71,12 @@ class RNTNCell(RecursiveCell):
         (1, 4)
     """
 
-    def __init__(self, *args: Any, tensor_scale: float | None = None, **kwargs: Any):
+    def __init__(
+        self, units: int, arity: int = 2, *, tensor_scale: float | None = None, **kwargs: Any
+    ):
         if tensor_scale is not None and not tensor_scale > 0:
             raise ValueError(f"`tensor_scale` must be positive, or None. Received: {tensor_scale}")
-        super().__init__(*args, **kwargs)
+        super().__init__(units, arity, **kwargs)
         self.tensor_scale = tensor_scale or 1 / self.recurrent_width
 
     def build(self, input_shape: Shape) -> None:
