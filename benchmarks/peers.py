@@ -38,7 +38,7 @@ MODULES = (
     "zipfile",
 )
 
-NOT_PEERS = (OURS, "own model", "plain loop", "RNN(")
+NOT_PEERS = (OURS, "own model", "each core", "plain loop", "RNN(")
 
 Races = Iterator[tuple[str, Any, dict[str, str]]]
 
@@ -79,6 +79,7 @@ def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
     ours = on_each(options.backends, "trees_keras.classifier")
     ragged = [backend for backend in options.backends if backend == "tensorflow"]
     own = on_each(ragged, "trees_keras.own_model", "own model")
+    shared = on_each(options.backends * options.cores, "trees_keras.on_each_core", "each core")
     if options.sst:
         train = plain(ks.load_sst(options.sst)["train"])
         if ragged:
@@ -86,7 +87,7 @@ def tree_races(options: argparse.Namespace, has_gpu: bool) -> Races:
             loops |= on_each(ragged, "trees_keras.plain_loop", "plain loop")
             yield "SST gradient 32", TreeJob(train[:3200], 32, "gradient"), loops | BY_LEVEL
         for size in (32, 256):
-            yield f"SST fit {size}", TreeJob(train, size, "train"), ours | own | BY_LEVEL
+            yield f"SST fit {size}", TreeJob(train, size, "train"), ours | own | shared | BY_LEVEL
         yield "SST dropout fit 32", TreeJob(train, 32, "train", dropout=0.2), ours | BY_LEVEL
         yield "SST classify 1", TreeJob(train[:1000], 1, "classify"), ours | BY_LEVEL
         yield "SST classify 256", TreeJob(train, 256, "classify"), ours | BY_LEVEL
@@ -182,6 +183,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="races with this in their name")
     parser.add_argument("--backends", nargs="+", default=[keras.config.backend()])
     parser.add_argument("--cells", action="store_true", help="also time keras.layers.RNN")
+    parser.add_argument("--cores", action="store_true", help="also time a device for each core")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot", type=Path, help="where to save a picture of the ratios")
     options = parser.parse_args()

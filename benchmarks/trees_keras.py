@@ -1,5 +1,6 @@
 """This library on the tree jobs, used as its manual says."""
 
+import os
 from typing import Any
 
 import keras
@@ -52,6 +53,23 @@ def classifier(job: jobs.TreeJob) -> Entry:
     cell = _tree_layer(job).cell
     model = ks.TreeClassifier(job.words, job.num_classes, cell, jobs.EMBEDDING, 0.0, 0.0)
     return _entry(job, model, loss_weights={"nodes": 1.0, "root": 0.0}, metrics=[])
+
+
+def on_each_core(job: jobs.TreeJob) -> Entry:
+    """`classifier`, with a share of each batch for each core."""
+    cores = os.process_cpu_count()
+    if keras.config.backend() == "jax":
+        import jax
+
+        jax.config.update("jax_num_cpu_devices", cores)
+        keras.distribution.set_distribution(keras.distribution.DataParallel())
+        return classifier(job)
+    import tensorflow as tf
+
+    parts = [tf.config.LogicalDeviceConfiguration()] * cores
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+    with tf.distribute.MirroredStrategy(tf.config.list_logical_devices("CPU")).scope():
+        return classifier(job)
 
 
 def own_model(job: jobs.TreeJob) -> Entry:
