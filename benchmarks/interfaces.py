@@ -1,4 +1,4 @@
-"""Times each model through each of its interfaces, on whichever back end Keras runs on.
+"""Times the models and layers through each interface, on whichever back end Keras runs on.
 
 KERAS_BACKEND=jax python -m benchmarks.interfaces --conllu FILE
 """
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import keras
@@ -28,6 +29,9 @@ class Case(NamedTuple):
     methods: dict[str, Callable[[list[ks.Tree]], Any]]
     #: The default signature's input, for a batch.
     request: Callable[[list[ks.Tree]], dict[str, list[str]]] | None = None
+    #: For a model of the user's own, its name and its loss.
+    name: str | None = None
+    loss: Any = None
 
 
 def milliseconds(function: Callable, repeats: int = 5) -> float:
@@ -96,6 +100,29 @@ def cases(words: list[str]) -> Iterator[Case]:
     )
 
 
+def layer_cases(words: list[str]) -> Iterator[Case]:
+    """Models on padded ids, as users write them for any back end."""
+    tokens = keras.Input((None,), dtype="int32", name="tokens")
+    children = keras.Input((None, None), dtype="int32", name="children")
+    x, cell = keras.layers.Embedding(len(words) + 2, UNITS)(tokens), ks.ChildSumTreeLSTMCell
+    nodes = ks.TreeRNN(cell(UNITS), return_nodes=True, direction="both")(x, children)
+    encoded = ks.TreeEncoder(words, cell(UNITS), UNITS)(tokens, children)
+    padded = {"vocabulary": words, "padded": True}
+    for name, rows in {
+        "FastRNN": ks.FastRNN(ks.BasicLSTMCell(UNITS))(x),
+        "TreeRNN, TreePool": ks.TreePool()(nodes, children),
+        "TreeEncoder, TreeRoot": ks.TreeRoot()(encoded, children),
+    }.items():
+        model = keras.Model({"tokens": tokens, "children": children}, keras.layers.Dense(2)(rows))
+        yield Case(
+            model,
+            partial(ks.tree_dataset, labels="root", **padded),
+            {"direct": lambda trees, model=model: model(ks.tree_tensors(trees, **padded))},
+            name=name,
+            loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        )
+
+
 def served(case: Case) -> Callable[[list[ks.Tree]], Any]:
     import tensorflow as tf
 
@@ -113,7 +140,7 @@ def served(case: Case) -> Callable[[list[ks.Tree]], Any]:
 def times(case: Case, trees: list[ks.Tree]) -> dict[str, list[float]]:
     """For each interface, milliseconds a batch at each size."""
     model, methods = case.model, dict(case.methods)
-    model.compile(ks.LazyAdam(1e-5))
+    model.compile(ks.LazyAdam(1e-5), case.loss)
     if case.request and keras.config.backend() == "tensorflow":
         methods["export"] = served(case)
     found: dict[str, list[float]] = {}
@@ -143,8 +170,8 @@ def main() -> None:
     # The batch of one is a sentence of usual length.
     trees.insert(0, next(tree for tree in trees if len(tree) == 20))
     print(f"ms for a batch of {' and of '.join(map(str, SIZES))}, on {keras.config.backend()}")
-    for case in cases(words):
-        if any(part in (name := type(case.model).__name__) for part in options.only):
+    for case in chain(cases(words), layer_cases(words)):
+        if any(part in (name := case.name or type(case.model).__name__) for part in options.only):
             for interface, found in times(case, trees).items():
                 print(f"{name:26}{interface:10}", *(f"{ms:8.1f}" for ms in found), flush=True)
 
