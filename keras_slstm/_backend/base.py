@@ -298,7 +298,7 @@ class Backend:
         Returns:
             The last states, and every turn's first state, joined as the inputs were cut.
         """
-        cuts = list(map(self.split, inputs, lengths) if lengths else map(ops.unstack, inputs))
+        cuts = list(map(self.split, inputs, lengths) if lengths else map(self.unstack, inputs))
         outputs = []
         for pieces in zip(*cuts, strict=True):
             states = body(states, list(pieces))
@@ -325,6 +325,9 @@ class Backend:
     def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
         """Consecutive pieces of a tensor or a list of lengths, which add up to all rows."""
         return ops.split(values, list(accumulate(np.asarray(lengths).tolist()))[:-1])
+
+    def unstack(self, values: Tensor) -> Sequence[Tensor]:
+        return ops.unstack(values)
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:
         """`function` of NumPy arrays and Python's integers, for inference with `layer`'s weights.

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
+from itertools import batched
 from typing import Any
 
 import keras
@@ -10,6 +11,9 @@ import torch
 
 from keras_slstm._backend.base import Backend, RowsUsed, is_embedding
 from keras_slstm._typing import Tensor
+
+# The gradient of one op takes time in the square of its number of results.
+_MOST_PIECES = 256
 
 
 class _PickedRows(RowsUsed):
@@ -75,7 +79,15 @@ class Torch(Backend):
         return [state[0] for state in last], outputs
 
     def split(self, values: Tensor, lengths: Any) -> Sequence[Tensor]:
-        return torch.split(values, lengths.tolist() if torch.is_tensor(lengths) else lengths)
+        sizes = lengths.tolist() if torch.is_tensor(lengths) else lengths
+        if len(sizes) <= _MOST_PIECES:
+            return values.split(sizes)
+        groups = list(batched(sizes, _MOST_PIECES, strict=False))
+        parts = zip(values.split(list(map(sum, groups))), groups, strict=True)
+        return [piece for part, group in parts for piece in part.split(group)]
+
+    def unstack(self, values: Tensor) -> Sequence[Tensor]:
+        return [row for part in values.split(_MOST_PIECES) for row in part.unbind()]
 
     def function(self, function: Callable, layer: keras.Layer) -> Callable:
         return super().function(torch.no_grad()(function), layer)

@@ -288,3 +288,12 @@ def test_a_20000_node_chain_equals_a_sequence_lstm():
     ours = results_and_gradients(layer, call, rows)
     theirs = results_and_gradients(lstm, lambda x: lstm(x[None])[0], rows)
     assert_close([ours[0], ours[1][0]], [theirs[0], theirs[1][0]], max(1e-9, ROUNDING))
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="only its gradient is quadratic in an op's results")
+def test_a_long_loop_cuts_its_inputs_a_few_hundred_pieces_at_a_time():
+    x = ops.arange(2000, dtype="float32").reshape(1000, 2).requires_grad_()
+    for pieces in backend.unstack(x), backend.split(x, [0, 2] * 500):
+        assert len(pieces) == 1000
+        assert ops.concatenate([piece.flatten() for piece in pieces]).tolist() == [*range(2000)]
+        assert max(piece.output_nr for piece in pieces) < 256
