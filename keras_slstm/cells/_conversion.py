@@ -10,7 +10,8 @@ import numpy as np
 def require_built(cell: Any, cell_class: Any) -> None:
     # A subclass may compute something else with the same weights.
     if type(cell) is not cell_class:
-        raise TypeError(f"Expected a {cell_class.__name__}. Received: {type(cell).__name__}")
+        hint = "; pass the layer's `cell`" if isinstance(cell, keras.layers.RNN) else ""
+        raise TypeError(f"Expected a {cell_class.__name__}. Received: {type(cell).__name__}{hint}")
     if not cell.built:
         raise ValueError(f"Cell '{cell.name}' has no weights to convert yet. Build it first.")
 

@@ -194,7 +194,7 @@ class TensorFlow(Backend):
         lengths: list[Tensor] | None = None,
         return_outputs: bool = True,
     ) -> tuple[list[Tensor], Tensor | None]:
-        if lengths and self.is_portable():
+        if portable.needs_own_scan(states, lengths):
             return portable.scan(body, states, inputs, lengths, return_outputs)
         scan = super().scan if tf.executing_eagerly() else loops.scan
         return scan(body, states, inputs, lengths, return_outputs)

@@ -65,23 +65,42 @@ def argsort(keys: Tensor) -> Tensor:
     return tf.math.top_k(-keys, tf.shape(keys)[0]).indices
 
 
+def needs_own_scan(states: list[Tensor], lengths: list[Tensor] | None) -> bool:
+    """Neither runtime splits a list of tensors, and LiteRT makes one only for a fixed shape."""
+    if lengths:
+        return runtime() is not None
+    return runtime() == "litert" and not states[0].shape.is_fully_defined()
+
+
 def scan(
-    body: Body, states: list[Tensor], inputs: list[Tensor], lengths: list[Tensor], outputs: bool
+    body: Body,
+    states: list[Tensor],
+    inputs: list[Tensor],
+    lengths: list[Tensor] | None,
+    outputs: bool,
 ) -> tuple[list[Tensor], Tensor | None]:
-    """`Backend.scan` with `lengths`, without lists of tensors. Each turn copies the outputs."""
-    splits = [tf.pad(tf.cumsum(own), [[1, 0]]) for own in lengths]
+    """`Backend.scan` without lists of tensors. Each turn copies the outputs."""
+    splits = [tf.pad(tf.cumsum(own), [[1, 0]]) for own in lengths or ()]
+
+    def pieces(t: Tensor) -> list[Tensor]:
+        if not lengths:
+            return [tf.gather(x, t) for x in inputs]
+        rows = (tf.range(tf.gather(own, t), tf.gather(own, t + 1)) for own in splits)
+        return list(map(take, inputs, rows))
 
     def turn(t: Tensor, states: list[Tensor], joined: list[Tensor]) -> tuple:
-        rows = (tf.range(tf.gather(own, t), tf.gather(own, t + 1)) for own in splits)
-        states = list(body(states, list(map(take, inputs, rows))))
+        states = list(body(states, pieces(t)))
         return t + 1, states, [tf.concat([earlier, states[0]], 0) for earlier in joined]
 
     start = 0, states, states[:1] if outputs else []
     open_rows = [tf.TensorShape([None, *x.shape[1:]]) for x in states]
     shapes = tf.TensorShape([]), open_rows, open_rows[:1] if outputs else []
-    turns = tf.shape(lengths[0])[0]
+    turns, rows = tf.shape((lengths or inputs)[0])[0], tf.shape(states[0])[0]
     _, last, joined = tf.while_loop(lambda t, *_: t < turns, turn, start, shapes)
-    return last, joined[0][tf.shape(states[0])[0] :] if outputs else None
+    if not outputs:
+        return last, None
+    flat = joined[0][rows:]
+    return last, flat if lengths else tf.reshape(flat, [turns, rows, flat.shape[1]])
 
 
 def _within(indices: Tensor, count: Tensor) -> Tensor:
