@@ -9,7 +9,6 @@ from keras_slstm._backend.base import Loop
 from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.levels import level_sizes
 from keras_slstm._engine.routes import Branches, lane_counts
 from keras_slstm._engine.rows import filled_up, indices, starts_of, take, with_last
 from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
@@ -50,7 +49,7 @@ def run_downward(
             states, _ = run_compiled(step, weights, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
-    counts, matmul = level_sizes(plan, nodes.real), weights.read_once()
+    counts, matmul = plan.level_sizes(nodes.real), weights.read_once()
     in_level = plan.ranks - take(starts_of(counts), plan.levels)
     above = in_order(take(with_last(in_level, 0), forest.parents))
 

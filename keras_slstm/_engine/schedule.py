@@ -6,7 +6,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.rows import indices, inverse, take, total, with_last
+from keras_slstm._engine.rows import count_each, indices, inverse, take, total, with_last
 from keras_slstm._engine.sizes import rounded_up
 from keras_slstm._engine.trial import is_built_in
 from keras_slstm._typing import Tensor
@@ -31,6 +31,10 @@ class Schedule(NamedTuple):
         """`room` integers: those of `count` rows in order from `start`, then the first row's."""
         places = ops.where(indices(room) < count, start + indices(room), 0)
         return take(with_last(take(per_row, self.order), 0), places)
+
+    def level_sizes(self, flags: Tensor) -> Tensor:
+        """For each level, how many of its rows have `flags`."""
+        return count_each(ops.where(flags, self.levels, self.top + 1), self.top + 2)[:-1]
 
 
 def schedule_of(forest: Forest, direction: str) -> Schedule:

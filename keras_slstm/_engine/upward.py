@@ -14,7 +14,6 @@ from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.features import Features
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.levels import level_sizes
 from keras_slstm._engine.routes import Branches, Edges, lane_counts
 from keras_slstm._engine.rows import (
     count_rows,
@@ -203,8 +202,8 @@ class _Upward:
         With no buffer of all nodes, time and memory stay linear under ordinary autodiff.
         """
         cell, plan = self.cell, self.plan
-        leaf_counts = level_sizes(plan, plan.computed & ~self.is_inner)
-        inner_counts = level_sizes(plan, plan.computed & self.is_inner)
+        leaf_counts = plan.level_sizes(plan.computed & ~self.is_inner)
+        inner_counts = plan.level_sizes(plan.computed & self.is_inner)
         leaf_starts, inner_starts = starts_of(leaf_counts), starts_of(inner_counts)
         before = ops.stack([leaf_starts, inner_starts + plan.num_leaves - leaf_counts], 1)
         groups = 2 * plan.levels + ops.cast(self.is_inner, "int32")
@@ -214,7 +213,7 @@ class _Upward:
         if self.slots is not None:
             links, link_counts = [self._by_slot(in_table, plan.num_inner)], [per_node]
         else:
-            edge_counts = level_sizes(plan, self.owners < self.forest.nodes.size)[:-1]
+            edge_counts = plan.level_sizes(self.owners < self.forest.nodes.size)[:-1]
             sources, owners = self._by_edge(in_table, ops.sum(edge_counts))
             first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
             links, link_counts = [sources, owners - first], [edge_counts] * 2

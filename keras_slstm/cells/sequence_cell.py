@@ -118,11 +118,6 @@ class SequenceCell(Cell):
             new + self.zoneout * (old - new) for new, old in zip(following, states, strict=True)
         ]
 
-    def dropout_masks(self, inputs: Tensor, state: Tensor) -> list[Tensor | None]:
-        """The input mask and the recurrent mask, each `None` if its rate is zero."""
-        noise = self._noise(inputs, state)
-        return [noise.input_mask, noise.recurrent_mask]
-
     def _noise(self, inputs: Tensor, state: Tensor) -> Noise:
         """An RNN layer holds one draw for a whole sequence.
 

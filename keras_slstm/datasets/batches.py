@@ -1,45 +1,17 @@
 """A source of batches, as the kind of dataset that the back end's `fit` takes best."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count as counting
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 
 from keras_slstm._arguments import require_whole
 from keras_slstm._backend import backend
+from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.ragged import rows_of
-
-# Rows are sorted within pools. A pool is a small share of the data, so that epochs differ.
-_MIN_POOLS, _MAX_POOL_BATCHES = 8, 64
-
-
-class Order(NamedTuple):
-    """Which rows go together, in which epoch."""
-
-    size: int
-    batch_size: int
-    shuffle: bool = False
-    seed: int | None = None
-    #: If given, a shuffled batch holds rows of like length.
-    lengths: np.ndarray | None = None
-
-    @property
-    def num_batches(self) -> int:
-        return -(-self.size // self.batch_size)
-
-    def epoch(self, seed: int) -> Sequence[np.ndarray]:
-        """The rows of each batch."""
-        rng = np.random.default_rng(seed)
-        rows = rng.permutation(self.size) if self.shuffle else np.arange(self.size)
-        if not self.shuffle or self.lengths is None:
-            return np.split(rows, range(self.batch_size, self.size, self.batch_size))
-        pool = self.batch_size * np.clip(self.num_batches // _MIN_POOLS, 1, _MAX_POOL_BATCHES)
-        rows = rows[np.lexsort([self.lengths[rows], np.arange(self.size) // pool])]
-        batches = np.split(rows, range(self.batch_size, self.size, self.batch_size))
-        return [batches[index] for index in rng.permutation(len(batches))]
 
 
 def as_dataset(columns: Any, order: Order, pad: Callable | None = None) -> Any:

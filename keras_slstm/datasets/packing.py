@@ -42,9 +42,10 @@ class Packing:
 
         rows = int(counts.sum())
         if backend.has_static_shapes:
-            inner = np.count_nonzero(np.bincount(edges[:, 0]))
+            inner = int(np.count_nonzero(np.bincount(edges[:, 0])))
             half = max(inner, rows - inner)
-            rows = 2 * rounded_up(half, 1 if half < 128 else 4, smallest=16)
+            # In a small batch, padding costs far less than compiling one more size.
+            rows = 2 * rounded_up(half, min(max(half // 128, 1), 4), smallest=16)
         self.rows = divided_up(max(rows, 2 * shares), shares) * shares
         # A batch with more edges than rows has a fault among the first of them too.
         table = np.tile(np.array([0, 0, -1], np.int32), (self.rows, 1))

@@ -1,16 +1,17 @@
 """`tree_dataset`: from trees to what `fit` takes."""
 
-import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import keras
 import numpy as np
 
-from keras_slstm.datasets.batches import Order, as_dataset
+from keras_slstm._arguments import require_whole
+from keras_slstm.datasets.batches import as_dataset
 from keras_slstm.datasets.corpus import Corpus
 from keras_slstm.datasets.further_inputs import Encoding
 from keras_slstm.datasets.labels import UNLABELLED, Classes, ClassIds, encode_targets
+from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.per_node import checked_node_targets, checked_weights
 from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.datasets.tensors import node_room, padded_inputs
@@ -80,8 +81,7 @@ def tree_dataset(
         >>> sorted(inputs), tuple(labels.shape)
         (['children', 'tokens'], (2,))
     """
-    if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
-        raise ValueError(f"`batch_size` must be a positive integer. Received: {batch_size!r}")
+    require_whole(1, batch_size=batch_size)
     if not isinstance(labels, str | None) or labels not in _LABEL_KINDS:
         raise ValueError(
             '`labels` must be "nodes", "root", "both" or None; your own labels go in `targets`. '

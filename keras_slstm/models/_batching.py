@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from keras_slstm._arguments import require_whole
-from keras_slstm.datasets.batches import Order, as_dataset
+from keras_slstm.datasets.batches import as_dataset
+from keras_slstm.datasets.order import Order
 
 # Bounds a batch's padded size, so that one long text does not make many rows long.
 _MAX_BATCH_TOKENS = 1 << 15

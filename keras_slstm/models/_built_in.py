@@ -1,4 +1,4 @@
-"""What makes the five built-in models behave as any Keras model does."""
+"""What makes the built-in models behave as any Keras model does."""
 
 import os
 import weakref

@@ -10,7 +10,8 @@ from keras import ops
 
 from keras_slstm._arguments import by_name
 from keras_slstm._backend import backend
-from keras_slstm.datasets.batches import Batches, Order, as_tensors
+from keras_slstm.datasets.batches import Batches, as_tensors
+from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.ragged import Ragged, rows_of
 from keras_slstm.models._plain_data import is_plain, is_tensor
 from keras_slstm.models._preprocessors import Prepared, Preprocessor

@@ -38,9 +38,8 @@ def run_rnn(
 ) -> tuple[Tensor, list[Tensor]]:
     """The outputs, in the order of `x` and with no Keras mask on them, and the last states."""
     outputs, *states = rnn(x, initial_state=states, mask=mask, training=training)
-    return ops.flip(outputs, 1) if rnn.go_backwards else ops.reshape(
-        outputs, ops.shape(outputs)
-    ), states
+    outputs = ops.flip(outputs, 1) if rnn.go_backwards else ops.reshape(outputs, ops.shape(outputs))
+    return outputs, states
 
 
 def step_rnn(rnn: FastRNN, x: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:

@@ -9,6 +9,7 @@ from keras import ops
 from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_slstm._arguments import require_whole
+from keras_slstm._engine.sizes import divided_up
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
 from keras_slstm.datasets.ragged import Coded
@@ -94,7 +95,7 @@ class FeedForwardLanguageModel(NextTokenModel):
         """
         require_whole(1, sequence_length=sequence_length)
         ids, lead = self._ids_of(text), self.context - 1
-        rows = -(-len(ids) // sequence_length)
+        rows = divided_up(len(ids), sequence_length)
         margins = [[lead, rows * sequence_length - len(ids)]]
         labels = np.pad(ids, margins, constant_values=-1)
         previous = np.pad(np.append(START_ID, ids[:-1]), margins, constant_values=EMPTY_ID)

@@ -13,8 +13,9 @@ from keras_slstm._engine.sizes import divided_up
 from keras_slstm._registry import serializable, serializable_as
 from keras_slstm._typing import Tensor
 from keras_slstm.cells import SequenceCell
-from keras_slstm.datasets.batches import Order, as_dataset
+from keras_slstm.datasets.batches import as_dataset
 from keras_slstm.datasets.labels import UNLABELLED
+from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.ragged import Coded, Ragged
 from keras_slstm.models._carried_states import CarriedStates
 from keras_slstm.models._cells import sequence_template

@@ -42,7 +42,8 @@ _WORDS_A_NODE = 4
 class TreeClassifier(ExportedOnIds, BuiltInModel):
     """Embeds a tree's tokens, runs a tree cell over it, and scores each node.
 
-    It trains on a `tree_dataset` with any kind of labels, and `compile` needs only an optimizer.
+    It trains on a `tree_dataset` with any kind of labels, or on a list of trees with a class for
+    each. `compile` needs only an optimizer.
 
     Args:
         vocabulary: The known tokens.
@@ -306,6 +307,11 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
 
     def _of_nodes(self, inputs: Config, leaves: list[Tensor]) -> Tensor:
         return ops.softmax(self.get_layer("nodes").layer(as_rows(self._encoded(inputs, leaves))))
+
+    def _arrays(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any, Any]:
+        if isinstance(x, list | tuple) and any(isinstance(item, Tree) for item in x):
+            x = ragged_inputs(list(checked_trees(x)))
+        return super()._arrays(x, y, sample_weight)
 
     def _from_ids(self, inputs: Any) -> Any:
         tokens = inputs.get("tokens") if isinstance(inputs, dict) else None

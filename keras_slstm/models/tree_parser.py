@@ -31,9 +31,6 @@ from keras_slstm.trees.tree import trusted_tree
 class TreeParser(TextModel):
     """Learns unlabelled binary bracketings from constituency trees, and parses typed text.
 
-    It takes `[batch, words]` tokens, ragged or padded with `""`. For each, it returns logits over
-    the distance to the far end of the widest span that the word begins or ends.
-
     Args:
         vocabulary: The known words. It also reads each word's first letter and last three.
         cell: A template for each layer and direction. By default,
@@ -46,6 +43,13 @@ class TreeParser(TextModel):
             words at a time. The parts are joined from left to right.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
+
+    Call arguments:
+        inputs: `[batch, words]` tokens, ragged or padded with `""`.
+
+    Returns:
+        `[batch, words, 2 * max_words - 1]` logits, over the distance to the far end of the widest
+        span that each word begins or ends.
 
     Examples:
         >>> tree = ks.Tree.from_brackets("(S (NP (D the) (N dog)) (V barks))")

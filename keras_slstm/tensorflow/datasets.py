@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_slstm.datasets.batches import Order
+from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.ragged import Coded, Ragged, rows_of
 
 _PREFETCHED_BATCHES = 4

@@ -1,6 +1,6 @@
 """Nested objects to flat nodes."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from keras_slstm.trees.structure import EMPTY_SLOT, Nodes, check_size, select
@@ -10,16 +10,21 @@ _NO_MORE = object()
 
 def flatten(
     root: Any,
-    children: Callable[[Any], Iterable[Any]],
+    children: Callable[[Any], Iterable[Any] | None],
     token: Callable[[Any], str | None] | None,
     label: Callable[[Any], Hashable] | None,
     order: Callable[[Any], Any] | None = None,
     relation: Callable[[Any], str | None] | None = None,
 ) -> tuple[Nodes, list[Any]]:
     """The nodes, and the object of each."""
+
+    def below(item: Any) -> Iterator[Any]:
+        found = children(item)
+        return iter(() if found is None else found)
+
     objects: list[Any] = []
     slots: list[list[int]] = []
-    path: list[tuple[Any, Any, list[int]]] = [(root, iter(children(root)), [])]
+    path: list[tuple[Any, Any, list[int]]] = [(root, below(root), [])]
     # Only an ancestor makes a cycle: `ast`, for one, shares its leaves between parents.
     ancestors = {id(root)}
     while path:
@@ -39,7 +44,7 @@ def flatten(
             raise ValueError(f"the objects form a cycle: a {type(child).__name__} is below itself")
         else:
             ancestors.add(id(child))
-            path.append((child, iter(children(child)), []))
+            path.append((child, below(child), []))
 
     words = [token(item) if token else None for item in objects]
     nodes = Nodes(

@@ -148,7 +148,7 @@ class Tree:
     @staticmethod
     def from_object(
         root: Any,
-        children: Callable[[Any], Iterable[Any]] = operator.attrgetter("children"),
+        children: Callable[[Any], Iterable[Any] | None] = operator.attrgetter("children"),
         token: Callable[[Any], str | None] | None = None,
         label: Callable[[Any], Hashable] | None = None,
         order: Callable[[Any], Any] | None = None,
@@ -159,8 +159,8 @@ class Tree:
 
         Args:
             root: The top object.
-            children: Gives an object's children, from left to right. `None` among them is an
-                empty slot.
+            children: Gives an object's children, from left to right, or `None` if it has none.
+                `None` among them is an empty slot.
             token: Gives an object's word, or `None` for no word.
             label: Gives an object's label.
             order: Gives the key by which nodes are numbered, such as a word's position in its
