@@ -4,6 +4,8 @@ import os
 import platform
 import re
 import sys
+import zlib
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -27,14 +29,39 @@ THOROUGH = re.compile(
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="also run the tests marked `long`")
+    parser.addoption("--long", action="store_true", help="run `long` tests, and all `cases`")
 
 
 def pytest_itemcollected(item):
     if THOROUGH.match(item.nodeid):
         item.add_marker("thorough")
-    if item.get_closest_marker("long") and not item.config.getoption("long"):
-        item.add_marker(pytest.mark.skip(reason="needs --long"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("long"):
+        return
+    for _, group in groupby(items, lambda item: (item.path, item.originalname)):
+        cases = list(group)
+        limit = cases[0].get_closest_marker("cases")
+        chosen = varied(cases, *limit.args) if limit else cases
+        for item in cases:
+            if item not in chosen or item.get_closest_marker("long"):
+                item.add_marker(pytest.mark.skip(reason="needs --long"))
+
+
+def varied(cases, count):
+    """Each case brings the most new values. A hash breaks ties, so that tests choose others."""
+
+    def values(item):
+        return {(name, id(value)) for name, value in item.callspec.params.items()}
+
+    left, chosen = sorted(cases, key=lambda item: zlib.crc32(item.name.encode())), []
+    for _ in range(min(count, len(left))):
+        seen = set().union(*map(values, chosen))
+        chosen.append(max(left, key=lambda item: len(values(item) - seen)))
+        left.remove(chosen[-1])
+    return chosen
 
 
 def pytest_collection_finish():

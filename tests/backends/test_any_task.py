@@ -84,6 +84,7 @@ def test_class_ids_suit_kerass_own_loss_and_accuracy(padded):
 
 
 @each_layout
+@pytest.mark.cases(1)
 def test_a_model_of_every_new_part_trains_and_reloads(padded, tmp_path):
     keras.utils.set_random_seed(0)
     shapes = {"tokens": (None,), "relations": (None,), "children": (None, None)}
@@ -117,6 +118,7 @@ VECTORS = ks.WordVectors(("a", "fine", "poor"), np.array([[1, 0], [0, 1], [0, -1
 
 @pytest.mark.parametrize("trains", [False, True])
 @pytest.mark.parametrize("kind", [ks.TreeClassifier, ks.SequenceClassifier])
+@pytest.mark.cases(2)
 def test_pretrained_vectors_train_only_if_asked(kind, trains, tmp_path):
     cell = ks.RecursiveCell(3) if kind is ks.TreeClassifier else keras.layers.GRUCell(3)
     model = kind(["a", "b"], 2, cell, 3, 0.0, 0.0, vectors=VECTORS, train_vectors=trains)
@@ -139,6 +141,7 @@ def test_pretrained_vectors_train_only_if_asked(kind, trains, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [ks.LanguageModel, ks.FeedForwardLanguageModel, ks.Seq2Seq])
+@pytest.mark.cases(1)
 def test_models_that_write_read_pretrained_vectors(kind):
     second = {ks.Seq2Seq: [["a"]], ks.FeedForwardLanguageModel: [2]}.get(kind, [])
     model = randomize(kind(["a", "b"], *second, embedding_dim=3, vectors=VECTORS))

@@ -53,6 +53,7 @@ def assert_one_mask_for_a_call(model, cell, x):
 
 @each_rnn
 @pytest.mark.parametrize("kind", reference.EQUATIONS)
+@pytest.mark.cases(2)
 def test_inference_follows_the_equations(kind, rnn):
     options = {"zoneout": 0.3, "weight_dropout": 0.5}
     options |= {"memory_clip": 0.2} if kind in LSTMS else {}
@@ -66,12 +67,14 @@ def test_inference_follows_the_equations(kind, rnn):
 
 @each_rnn
 @pytest.mark.parametrize("kind", [ks.BasicLSTMCell, ks.FullGRUCell])
+@pytest.mark.cases(2)
 def test_weight_dropout_in_a_sequence(kind, rnn):
     layer = built(rnn, kind(6, weight_dropout=0.5, seed=0))
     assert_one_mask_for_a_call(keras.Sequential([keras.Input(X.shape[1:]), layer]), layer.cell, X)
 
 
 @pytest.mark.parametrize("kind", [ks.ChildSumTreeLSTMCell, ks.NaryTreeLSTMCell])
+@pytest.mark.cases(1)
 def test_weight_dropout_in_a_tree(kind):
     cell = kind(6, weight_dropout=0.5, seed=0)
     inputs = [keras.Input((None, DIM)), keras.Input((None, None), dtype="int32")]
@@ -109,6 +112,7 @@ def test_zoneout_in_fit_has_the_gradient_of_its_own_masks(rnn):
 
 
 @pytest.mark.parametrize("kind", [k for k in tree_reference.EQUATIONS if k.num_states == 2])
+@pytest.mark.cases(1)
 def test_a_tree_cell_bounds_its_memory(kind):
     layer = ks.TreeRNN(kind(4, memory_clip=0.05), return_state=True)
     layer.build((None, None, DIM))

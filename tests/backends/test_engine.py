@@ -83,6 +83,7 @@ class MeanOfChildren(ks.TreeCell):
         partial(AwkwardTreeCell, inner_inputs=False),
     ],
 )
+@pytest.mark.cases(2)
 def test_a_users_tree_cell_equals_one_node_at_a_time(make):
     cell = make(4, dtype=WIDE)
     layer, batch = built(ks.TreeRNN(cell, return_nodes=True)), random_batch(cell.arity)
@@ -116,6 +117,7 @@ def test_a_fused_kernel_equals_keras_loop(make, use_bias, monkeypatch):
 
 
 @pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.cases(1)
 def test_blocks_that_do_not_divide_the_steps_equal_keras_loop(is_masked):
     rng, cell = np.random.default_rng(0), ks.PeepholeLSTMCell(2)
     x = rng.normal(size=(128, 19, DIM)).astype("float32")
@@ -150,6 +152,7 @@ def test_a_step_is_traced_once_and_its_graph_goes_with_the_model(monkeypatch):
 
 
 @pytest.mark.parametrize("base", [ks.ElmanCell, ks.RecursiveCell])
+@pytest.mark.cases(1)
 def test_what_a_step_reads_from_outside_gets_its_gradient(base):
     variable, held = keras.Variable(1.3), {"memory": 0.0}
 
@@ -176,6 +179,7 @@ def test_what_a_step_reads_from_outside_gets_its_gradient(base):
 
 
 @pytest.mark.parametrize("base", [ks.SequenceCell, ks.TreeCell])
+@pytest.mark.cases(1)
 def test_the_gradient_sees_the_masks_that_a_dropout_sub_layer_drew(base):
     class Cell(base):
         def __init__(self, units):

@@ -32,6 +32,7 @@ def rows_of(nodes, trees):
 
 
 @pytest.mark.parametrize("options", [{}, {"vocabulary": WORDS, "padded": True}])
+@pytest.mark.cases(1)
 def test_a_tree_classifier_follows_the_equations(options):
     model = randomize(classifier())
     expected = [reference_logits(model, tree) for tree in TREES]
@@ -42,6 +43,15 @@ def test_a_tree_classifier_follows_the_equations(options):
     assert model.classify(BRACKETS, 2).tolist() == roots.argmax(1).tolist()
 
 
+def test_a_list_of_trees_trains_as_their_dataset_does():
+    model, names = randomize(classifier(class_names=[*"xyz"])), ["z", "x", "y"]
+    model.compile(keras.optimizers.SGD(0.0))
+    roots = np.array([reference_logits(model, tree)[tree.root] for tree in TREES])
+    loss = model.fit(TREES, names, verbose=0).history["loss"][0]
+    assert_close(loss, nats_of(roots, [2, 0, 1]).mean())
+    assert_close(model(TREES)["root"], roots)
+
+
 def test_a_node_with_5000_children_beside_small_trees():
     wide = ks.Tree.from_parents([-1] + [0] * 5000, np.resize(WORDS, 5001).tolist())
     trees, model = [TREES[0], wide, *TREES], randomize(classifier(ks.ChildSumTreeLSTMCell(4)))
@@ -50,6 +60,7 @@ def test_a_node_with_5000_children_beside_small_trees():
 
 
 @pytest.mark.parametrize("labels", ["nodes", "both", "root"])
+@pytest.mark.cases(1)
 def test_logged_losses_and_class_weights_count_every_node_alike(labels):
     model = randomize(classifier(), scale=1)
     model.compile(keras.optimizers.SGD(0.0))
@@ -82,6 +93,7 @@ def test_weights_for_each_tree_and_features_for_each_node():
 
 
 @pytest.mark.parametrize("optimizer", [keras.optimizers.Adam, ks.LazyAdam])
+@pytest.mark.cases(1)
 def test_a_bad_label_is_named_and_moves_no_weight(optimizer):
     model = classifier()
     model.compile(optimizer())
@@ -168,6 +180,7 @@ def test_a_language_model_carries_states_past_a_validation():
 
 
 @pytest.mark.parametrize("kind", [ks.LanguageModel, ks.FeedForwardLanguageModel])
+@pytest.mark.cases(1)
 def test_generation_takes_the_likeliest_word_and_repeats_with_a_seed(kind):
     model, prompts = randomize(small_model(kind), scale=0.8), ["", "c zz b"]
     for text in model.generate(prompts, 5, temperature=0):
@@ -222,6 +235,7 @@ def test_a_lazy_optimizer_moves_the_rows_in_use_as_keras_does_and_no_others(lazy
 
 
 @pytest.mark.parametrize("is_penalised", [False, True])
+@pytest.mark.cases(1)
 def test_a_lazy_optimizer_clips_and_trains_a_built_in_model_as_keras_does(
     is_penalised, monkeypatch
 ):

@@ -29,16 +29,17 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.skipif(not all(map(find_spec, BACKENDS)), reason="needs all three back ends")
-def test_a_model_saved_on_any_back_end_answers_and_trains_alike_on_the_others(tmp_path):
-    for name in BACKENDS:
-        run("save", tmp_path, KERAS_BACKEND=name)
+@pytest.mark.parametrize("saver", long_unless(["torch"], BACKENDS))
+def test_a_model_saved_on_any_back_end_answers_and_trains_alike_on_the_others(saver, tmp_path):
+    run("save", tmp_path, KERAS_BACKEND=saver)
     first, *others = (run("load", tmp_path, KERAS_BACKEND=name) for name in BACKENDS)
-    assert len(first) == 5 * len(BACKENDS)
+    assert len(first) == 5
     for other in others:
         assert_same(other, first)
 
 
 @pytest.mark.skipif(BACKEND != "jax", reason="is about JAX")
+@pytest.mark.long
 def test_two_devices_end_with_the_weights_of_one():
     assert_same(*(run("on_devices", n, JAX_NUM_CPU_DEVICES=str(n)) for n in (2, 1)))
 
@@ -51,7 +52,7 @@ def test_the_listops_example_reaches_95_percent(tmp_path):
 
 
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="the examples' own tests run them there")
-@pytest.mark.parametrize("name", long_unless(["classify"], ["classify", "generate", "translate"]))
+@pytest.mark.parametrize("name", long_unless(["translate"], ["classify", "generate", "translate"]))
 def test_the_text_examples_run(name, tmp_path):
     run_python(ROOT / "examples" / f"{name}.py", "--minutes", 0.1, cwd=tmp_path)
     assert list(tmp_path.glob("runs/*/model.keras"))

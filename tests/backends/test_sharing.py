@@ -42,6 +42,7 @@ def subtrees(ids, batch):
 
 @pytest.mark.parametrize("all_collide", [False, True])
 @pytest.mark.parametrize(("arity", "seed"), [(1, 0), (2, 1), (2, 2), (None, 3)])
+@pytest.mark.cases(4)
 def test_twins_are_equal_subtrees_even_when_hashes_collide(arity, seed, all_collide, monkeypatch):
     if all_collide:
         monkeypatch.setattr(sharing, "_BUCKETS_PER_ROW", 0)
@@ -72,6 +73,7 @@ def node_by_node(encoder, ids, children):
         (ks.RecursiveCell, {"num_layers": 2, "bidirectional": True}),
     ],
 )
+@pytest.mark.cases(2)
 def test_sharing_changes_no_output_or_gradient(make, options, traced, monkeypatch):
     cell, searches = make(3), []
     monkeypatch.setattr(features, "twins_of", lambda *x: searches.append(x) or sharing.twins_of(*x))
@@ -111,6 +113,7 @@ def test_few_subtrees_with_many_edges_follow_the_equations_after_the_weights_cha
 @pytest.mark.parametrize(
     "cell", [ks.SLSTMCell(3, inner_inputs=False), ks.ChildSumTreeLSTMCell(3)], ids=["slstm", "sum"]
 )
+@pytest.mark.cases(1)
 def test_a_table_of_leaves_follows_every_change_of_the_weights(cell, monkeypatch):
     model, tables = ks.TreeClassifier(WORDS, 2, cell, 3), []
     leaves = type(model.tree_encoder)._leaves_by_word
@@ -165,6 +168,7 @@ class Noisy(ks.RecursiveCell):
         (Noisy(8), {}, False),
     ],
 )
+@pytest.mark.cases(2)
 def test_equal_subtrees_draw_their_own_noise(cell, options, is_for_each_tree):
     keras.utils.set_random_seed(0)
     options = {"dropout": 0.0, "word_dropout": 0.0, **options}

@@ -38,8 +38,8 @@ def test_every_exported_cell_is_covered():
     assert cells - {ks.SequenceCell} == set(reference.EQUATIONS)
 
 
-def test_results_and_gradients_follow_the_equations(make_every_cell, rnn):
-    layer = built(rnn(make_every_cell(), **EVERYTHING))
+def test_results_and_gradients_follow_the_equations(make_cell, rnn):
+    layer = built(rnn(make_cell(), **EVERYTHING))
     cell, start = layer.cell, some_states(layer.cell)
     results, gradients = results_and_gradients(
         layer, lambda x, *s: layer(x, initial_state=list(s), mask=ops.array(MASK)), X, *start
@@ -62,6 +62,7 @@ def test_results_and_gradients_follow_the_equations(make_every_cell, rnn):
     ],
     ids=["last", "backwards", "unroll", "unroll-masked"],
 )
+@pytest.mark.cases(4)
 def test_options_agree_with_the_equations_and_between_loops(make_cell, options, mask):
     cell, outcomes = make_cell(), []
     for loop in LOOPS:
@@ -77,6 +78,7 @@ def test_options_agree_with_the_equations_and_between_loops(make_cell, options, 
     assert_close(*outcomes, 1e-4)
 
 
+@pytest.mark.cases(1)
 def test_stateful_layers_carry_on_until_reset(make_cell):
     cell, outcomes = make_cell(), []
     for loop in LOOPS:
@@ -89,6 +91,7 @@ def test_stateful_layers_carry_on_until_reset(make_cell):
     assert_close(*outcomes, 1e-4)
 
 
+@pytest.mark.cases(1)
 def test_padding_changes_nothing_through_stacked_bidirectional_layers(make_cell):
     tokens = np.array([[0, 3, 0, 1, 2, 0], [4, 4, 1, 0, 0, 0]])
     outcomes = []
@@ -106,6 +109,7 @@ def test_padding_changes_nothing_through_stacked_bidirectional_layers(make_cell)
     assert_close(*outcomes, 1e-4)
 
 
+@pytest.mark.cases(1)
 def test_a_stack_of_cells_equals_one_cell_after_another(make_cell):
     cells, outcomes = [make_cell(4), make_cell(3)], []
     for loop in LOOPS:
@@ -118,6 +122,7 @@ def test_a_stack_of_cells_equals_one_cell_after_another(make_cell):
     assert_close(*outcomes, 1e-4)
 
 
+@pytest.mark.cases(2)
 def test_regularizers_and_constraints_reach_the_weights(make_cell, rnn):
     rates = {"kernel": 1.0, "recurrent": 10.0, "bias": 100.0}
     options = {f"{kind}_regularizer": keras.regularizers.L1(rate) for kind, rate in rates.items()}
@@ -134,6 +139,7 @@ def test_regularizers_and_constraints_reach_the_weights(make_cell, rnn):
     assert all(as_numpy(weight).min() >= 0 for weight in weights)
 
 
+@pytest.mark.cases(2)
 def test_a_frozen_layer_stays_put_and_passes_gradients_on(make_cell, rnn):
     model = randomize(model_of(keras.layers.Dense(2), rnn(make_cell())))
     model.layers[1].trainable = False
@@ -147,6 +153,7 @@ def test_a_frozen_layer_stays_put_and_passes_gradients_on(make_cell, rnn):
 @pytest.mark.parametrize(
     ("policy", "tolerance"), [("float64", 1e-9), ("mixed_bfloat16", 0.2), ("mixed_float16", 0.03)]
 )
+@pytest.mark.cases(3)
 def test_precisions(make_cell, policy, tolerance):
     if policy == "float64" and keras.backend.backend() != "tensorflow":
         pytest.skip("keras.ops narrows float64 to float32 on the other back ends")
@@ -165,6 +172,7 @@ def test_precisions(make_cell, policy, tolerance):
         assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
 
 
+@pytest.mark.cases(1)
 def test_jit_compile_trains_and_predicts_the_same(make_cell):
     outcomes = []
     for loop, jit in [(keras.layers.RNN, False), (keras.layers.RNN, True), (ks.FastRNN, True)]:
@@ -177,11 +185,12 @@ def test_jit_compile_trains_and_predicts_the_same(make_cell):
         assert_close(*pair)
 
 
-def test_config_keeps_every_option(make_every_cell, rnn):
+@pytest.mark.cases(9)
+def test_config_keeps_every_option(make_cell, rnn):
     options = {"activation": "relu", "use_bias": False, "dropout": 0.25, "seed": 7}
     for name, value in {"recurrent_activation": "hard_sigmoid", "unit_forget_bias": False}.items():
-        options |= {name: value} if hasattr(make_every_cell(), name) else {}
-    layer = rnn(make_every_cell(recurrent_regularizer="l2", **options), go_backwards=True)
+        options |= {name: value} if hasattr(make_cell(), name) else {}
+    layer = rnn(make_cell(recurrent_regularizer="l2", **options), go_backwards=True)
     again = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(layer))
     assert again.get_config() == layer.get_config()
     assert options.items() <= again.cell.get_config().items()
@@ -189,21 +198,22 @@ def test_config_keeps_every_option(make_every_cell, rnn):
     assert not [weight for weight in again.weights if "bias" in weight.name]
 
 
-def test_saved_models_and_weights_reload(make_every_cell, rnn, tmp_path):
-    model = randomize(model_of(rnn(make_every_cell())))
+@pytest.mark.cases(9)
+def test_saved_models_and_weights_reload(make_cell, rnn, tmp_path):
+    model = randomize(model_of(rnn(make_cell())))
     model.save(tmp_path / "model.keras")
     model.save_weights(tmp_path / "model.weights.h5")
-    fresh = model_of(rnn(make_every_cell()))
+    fresh = model_of(rnn(make_cell()))
     fresh.load_weights(tmp_path / "model.weights.h5")
     for loaded in (keras.saving.load_model(tmp_path / "model.keras"), fresh):
         assert_close(loaded(X), model(X), 0)
 
 
-def test_unit_forget_bias_starts_by_keeping_the_memory(make_every_cell):
+def test_unit_forget_bias_starts_by_keeping_the_memory(make_cell):
     kept = []
     for options in ({}, {"unit_forget_bias": False}):
-        if not hasattr(make_every_cell(), "unit_forget_bias"):
+        if not hasattr(make_cell(), "unit_forget_bias"):
             pytest.skip("has no forget gate")
-        cell = make_every_cell(recurrent_initializer="zeros", **options)
+        cell = make_cell(recurrent_initializer="zeros", **options)
         kept.append(cell(ops.zeros((1, 2)), [ops.zeros((1, 3)), ops.ones((1, 3))])[1][1])
     assert_close(kept, [np.full((1, 3), reference.sigma(bias)) for bias in (1, 0)])

@@ -18,6 +18,7 @@ def layer_of(rnn, cell):
 
 
 @pytest.mark.parametrize("rate", RATES)
+@pytest.mark.cases(3)
 def test_masks_are_seeded_new_for_each_call_and_off_at_inference(make_cell, rnn, rate):
     layer, twin, other = (layer_of(rnn, make_cell(8, seed=s, **{rate: 0.5})) for s in (1, 1, 2))
     first, second = (as_numpy(layer(X, training=True)) for _ in range(2))
@@ -28,6 +29,7 @@ def test_masks_are_seeded_new_for_each_call_and_off_at_inference(make_cell, rnn,
     assert_close(layer(X), layer_of(keras.layers.RNN, make_cell(8))(X))
 
 
+@pytest.mark.cases(2)
 def test_one_input_mask_lasts_a_whole_sequence(make_cell, rnn):
     layer = layer_of(rnn, make_cell(dropout=0.5, seed=0))
     _, (gradient, *_) = results_and_gradients(layer, lambda x: layer(x, training=True), X)
@@ -36,6 +38,7 @@ def test_one_input_mask_lasts_a_whole_sequence(make_cell, rnn):
     assert 0.25 < dropped.mean() < 0.75
 
 
+@pytest.mark.cases(2)
 def test_one_recurrent_mask_lasts_a_whole_sequence_and_spares_the_carried_state(make_cell, rnn):
     layer = layer_of(rnn, make_cell(8, recurrent_dropout=0.5, seed=0))
     outputs, gradients = results_and_gradients(layer, lambda x: layer(x, training=True), X[:1])
@@ -51,6 +54,7 @@ def test_one_recurrent_mask_lasts_a_whole_sequence_and_spares_the_carried_state(
 
 
 @pytest.mark.parametrize("rate", RATES)
+@pytest.mark.cases(3)
 def test_stacked_cells_draw_new_masks_too(make_cell, rate):
     outcomes = []
     for rnn in (keras.layers.RNN, ks.FastRNN):
@@ -60,6 +64,7 @@ def test_stacked_cells_draw_new_masks_too(make_cell, rate):
     assert_close(*outcomes)
 
 
+@pytest.mark.cases(2)
 def test_a_cell_called_directly_does_not_keep_its_first_mask(make_cell):
     cell = make_cell(dropout=0.5, seed=0)
     first, second = (

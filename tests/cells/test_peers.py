@@ -30,6 +30,7 @@ def run(cell, rnn=keras.layers.RNN):
         (ks.BasicLSTMCell, keras.layers.LSTMCell, {}),
     ],
 )
+@pytest.mark.cases(5)
 def test_conversion_both_ways(ours, theirs, options, use_bias):
     original = built(theirs(4, use_bias=use_bias, **options))
     before = original.get_weights()
@@ -49,6 +50,11 @@ def test_cells_that_cannot_be_matched_are_refused():
         ks.BasicLSTMCell.from_keras(keras.layers.LSTMCell(4))
     with pytest.raises(TypeError, match="Expected a LSTMCell"):
         ks.BasicLSTMCell.from_keras(built(keras.layers.GRUCell(4)))
+
+
+def test_a_layer_in_place_of_its_cell_is_explained():
+    with pytest.raises(TypeError, match="pass the layer's `cell`"):
+        ks.FullGRUCell.from_keras(keras.layers.GRU(4))
 
 
 def test_elman_is_keras_simple_rnn():

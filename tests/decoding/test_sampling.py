@@ -25,6 +25,7 @@ ROWS = 40_000
     ],
 )
 @pytest.mark.parametrize("ids", [[0, 1, 2, 3, 4], [3, 63, 64, 65, 200]])
+@pytest.mark.cases(10)
 def test_tokens_are_drawn_with_the_stated_probabilities(options, weights, ids):
     logits, expected = np.full((ROWS, ids[-1] + 1), -np.inf, "float32"), np.zeros(ids[-1] + 1)
     logits[:, ids], expected[ids] = np.log(SHARES), weights

@@ -44,11 +44,13 @@ def test_generate_with_the_baseline_on_words_for_a_set_time(tmp_path):
     assert float(last.optimizer.learning_rate) < 0.002
 
 
+@pytest.mark.long
 def test_translate_by_default(tmp_path):
     assert score(run("translate", cwd=tmp_path), "test") > 95
     assert ">tausend<" in (tmp_path / "runs/translate-1/attention.svg").read_text()
 
 
+@pytest.mark.long
 def test_a_killed_run_resumes_with_its_own_settings(tmp_path):
     flags = ["--epochs", "12", "--units", "16", "--output", "mine"]
     command = [sys.executable, "-u", EXAMPLES / "classify.py", *flags]
@@ -90,6 +92,7 @@ def test_a_run_is_never_overwritten_or_mixed_with_another(example, tmp_path, cap
         start("--resume", first, data="other rows")
 
 
+@pytest.mark.long
 def test_compare_cells_goes_on_from_its_saved_results(tmp_path):
     flags = ["--text-steps", 20, "--recall-steps", 150, "--delays", 3, "--cells", "elman"]
     first = run("compare_cells", *flags, cwd=tmp_path)

@@ -26,6 +26,7 @@ def example(name, *arguments, cwd):
     return run_python(ROOT / "examples" / f"{name}.py", *arguments, cwd=cwd)
 
 
+@pytest.mark.long
 def test_sentiment_with_a_file_of_vectors(treebank):
     (treebank / "glove.txt").write_text("".join(f"{w} {n - 2} 1\n" for n, w in enumerate(WORDS)))
     arguments = "--data", treebank, "--pretrained", "glove.txt", "--output", "model.keras"

@@ -23,6 +23,7 @@ def both_loops(cell, **options):
 
 
 @pytest.mark.parametrize("options", [{"return_sequences": True}, {"zero_output_for_mask": True}])
+@pytest.mark.cases(1)
 def test_any_length_and_batch_size_on_one_trace(options):
     fast, stock = both_loops(ks.BasicLSTMCell(4), return_state=True, **options)
 

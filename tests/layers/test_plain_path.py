@@ -111,6 +111,7 @@ def cells_of(reference):
     ),
     st.lists(calls, min_size=2, max_size=3),
 )
+@pytest.mark.long
 def test_any_calls_of_any_sequence_cell_equal_keras_loop(kind, options, sequence):
     cell, masked = kind(UNITS), options.pop("masked")
     fast, stock = (rnn(cell, **options) for rnn in (ks.FastRNN, keras.layers.RNN))
@@ -164,6 +165,7 @@ def test_any_calls_of_any_tree_cell_equal_one_node_at_a_time(kind, inner_inputs,
 
 @pytest.mark.parametrize("options", [{}, {"recurrent_dropout": 0.5, "dropout": 0.5}])
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.cases(2)
 def test_training_takes_the_engines_own_gradient(own, options):
     def engine_ops(layer, *inputs):
         def step():
@@ -247,6 +249,7 @@ MIXERS = [keras.layers.BatchNormalization, Centred]
 @each_mode
 @pytest.mark.parametrize("where", ["step", "project"])
 @pytest.mark.parametrize("mixer", MIXERS)
+@pytest.mark.cases(3)
 def test_a_sequence_cell_that_mixes_rows_sees_only_the_real_ones(mixer, where, traced):
     x, outcomes = np.concatenate([X] * 7)[:33], []
     for rnn in (ks.FastRNN, keras.layers.RNN):
@@ -262,6 +265,7 @@ def test_a_sequence_cell_that_mixes_rows_sees_only_the_real_ones(mixer, where, t
 @each_mode
 @pytest.mark.parametrize("where", ["step", "project"])
 @pytest.mark.parametrize("mixer", MIXERS)
+@pytest.mark.cases(3)
 def test_mixing_rows_is_refused_where_there_is_no_batch_to_mix(mixer, where, traced):
     chain = built(ks.FastRNN(with_sub_layer(ks.ElmanCell, mixer, where)(UNITS)))
     tree = ks.TreeRNN(with_sub_layer(ks.RecursiveCell, mixer, where)(UNITS))
@@ -335,6 +339,7 @@ each_kind = pytest.mark.parametrize("kind", ["sequence", ks.SLSTMCell, ks.ChildS
 
 
 @each_kind
+@pytest.mark.cases(1)
 def test_jacobians(kind):
     ours, theirs, x = both_ways(kind)
     expected = jacobian(theirs, x)
@@ -345,6 +350,7 @@ def test_jacobians(kind):
 
 
 @each_kind
+@pytest.mark.cases(1)
 def test_forward_mode(kind):
     ours, theirs, x = both_ways(kind)
     assert_close(forward_mode(ours, x), forward_mode(theirs, x))
@@ -395,6 +401,7 @@ def test_one_row_of_initial_state_serves_all_sequences(traced):
 
 @pytest.mark.parametrize("ragged", [False, True])
 @pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.cases(2)
 def test_node_wise_obeys_the_mask_within_each_node(stacked, ragged):
     letters = np.array([[[1, 2, 1], [3, 0, 0]]], "int32")
     layers = [

@@ -17,6 +17,7 @@ BATCH = random_batch(2)
 TREEBANK = "(3 (2 a) (4 (3 fine) (2 film)))\n(1 (2 a) (0 (1 dull) (2 film)))\n(2 film)\n"
 
 
+@pytest.mark.slow
 def test_the_first_model_trains_reloads_in_a_new_process_and_exports(tmp_path):
     (tmp_path / "train.txt").write_text(TREEBANK)
     words = ["a", "fine", "dull", "film"]
@@ -54,6 +55,7 @@ print(model.predict(trees, verbose=0).values.numpy().tolist())
 
 
 @pytest.mark.parametrize("cell", [ks.SLSTMCell, ks.ChildSumTreeLSTMCell])
+@pytest.mark.cases(1)
 def test_one_trace_serves_every_batch(cell):
     layer = built(ks.TreeRNN(cell(4), return_nodes=True, direction="both"))
 
@@ -155,6 +157,7 @@ def test_tree_lstm_config_holds_the_cells_options():
     assert again.compute_dtype == again.cell.compute_dtype == "float64"
 
 
+@pytest.mark.long
 def test_a_node_with_5000_children_beside_small_trees():
     layer, small = built(ks.TreeRNN(ks.ChildSumTreeLSTMCell(4), True)), random_batch(None)
     features = np.random.default_rng(0).normal(size=(5001, DIM)).astype("float32")

@@ -1,4 +1,4 @@
-"""The five built-in models do what any Keras model does."""
+"""The built-in models do what any Keras model does."""
 
 import zipfile
 
@@ -60,6 +60,7 @@ def trainable_shapes(model):
 
 @every_kind
 @pytest.mark.parametrize("others_train", [True, False])
+@pytest.mark.cases(2)
 def test_frozen_layers_and_the_optimizers_state_survive_saving(kind, others_train, tmp_path):
     model = randomize(small_model(kind))
     for layer in model.layers:
@@ -74,6 +75,7 @@ def test_frozen_layers_and_the_optimizers_state_survive_saving(kind, others_trai
 
 
 @every_kind
+@pytest.mark.cases(2)
 def test_a_new_model_quantizes_and_reloads(kind, tmp_path):
     # Only with tied embeddings has a language model a `Dense` to quantize.
     options = {"tie_embeddings": True} if kind is ks.LanguageModel else {}
@@ -100,6 +102,7 @@ def test_lora_survives_saving(tmp_path):
 
 
 @every_kind
+@pytest.mark.cases(2)
 def test_a_clone_has_new_weights_in_the_same_layers(kind, tmp_path):
     model = randomize(small_model(kind))
     embedding_of(model).trainable = False
@@ -117,6 +120,7 @@ def with_changed(config, name, change):
 
 @every_kind
 @pytest.mark.parametrize("file", ["model.keras", "model.weights.h5"])
+@pytest.mark.cases(3)
 def test_weights_for_another_word_order_are_refused_and_change_nothing(kind, file, tmp_path):
     model, path = randomize(small_model(kind)), tmp_path / file
     (model.save if path.suffix == ".keras" else model.save_weights)(path)
@@ -171,6 +175,7 @@ def test_compile_leaves_the_callers_optimizer_as_it_was(kind):
 
 
 @pytest.mark.parametrize("dtype", ["mixed_bfloat16", "mixed_float16", "float64"])
+@pytest.mark.cases(1)
 def test_a_tree_classifier_takes_a_dtype(dtype, tmp_path):
     model, policy = small_model(ks.TreeClassifier, dtype=dtype), keras.DTypePolicy(dtype)
     model.compile(ks.LazyAdam())
@@ -198,6 +203,7 @@ def test_callbacks_know_the_direction_of_each_log():
 
 @every_kind
 @pytest.mark.parametrize("arrays", [False, True], ids=["lists", "arrays"])
+@pytest.mark.cases(2)
 def test_lists_and_arrays_of_strings_work_as_tensors_do(kind, arrays):
     def plain(tensor):
         if isinstance(tensor, tf.RaggedTensor) and not arrays:
@@ -234,6 +240,7 @@ def test_whole_texts_are_not_taken_for_tokens():
 
 
 @pytest.mark.parametrize("loss", [None, keras.losses.SparseCategoricalCrossentropy(True)])
+@pytest.mark.cases(1)
 def test_fit_takes_texts_with_the_names_of_their_classes(loss):
     keras.utils.set_random_seed(0)
     model = small_model(ks.SequenceClassifier, class_names=[*"xyz"])

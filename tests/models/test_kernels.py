@@ -50,6 +50,7 @@ TREES = ks.tree_dataset(ks.listops_trees(5, seed=0), 2)
 
 
 @pytest.mark.parametrize("cell", [ks.SLSTMCell, ks.ChildSumTreeLSTMCell, ks.RecursiveCell])
+@pytest.mark.cases(1)
 def test_tree_models_use_none(cell):
     model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, cell(4), 4)
     assert growing_kernels(model, TREES) == []

@@ -67,6 +67,7 @@ def test_width_one_is_greedy(model):
 
 
 @pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.cases(2)
 def test_a_sentence_translates_the_same_alone_and_in_a_batch(model, width):
     together = model.translate(TEXTS, width, length_penalty=2.0)
     assert together == [model.translate([text], width, length_penalty=2.0)[0] for text in TEXTS]
@@ -82,6 +83,7 @@ def test_markers_are_never_written_and_length_is_bounded():
     assert set(short + long) <= set(WORDS)
 
 
+@pytest.mark.slow
 def test_it_learns_to_reverse_and_attends_to_the_right_word():
     keras.utils.set_random_seed(0)
     rows = [*product(WORDS, repeat=3), *product(WORDS, repeat=4)]

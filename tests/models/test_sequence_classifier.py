@@ -13,6 +13,7 @@ def classifier(**options):
 
 
 @pytest.mark.parametrize("pooling", ["last", "max"])
+@pytest.mark.cases(1)
 def test_a_padded_batch_matches_stock_layers_on_each_text_alone(pooling):
     cell = ks.BasicLSTMCell(4)
     model = randomize(classifier(cell=cell, num_layers=2, bidirectional=True, pooling=pooling))

@@ -19,6 +19,7 @@ def model(request):
     return randomize(small_model(request.param), scale=0.7)
 
 
+@pytest.mark.cases(2)
 def test_the_graph_method_takes_any_batch_and_keeps_rows_apart(model):
     name, options = IN_GRAPH[type(model)]
     traced = tf.function(
@@ -40,6 +41,7 @@ def test_unknown_words_are_all_alike_and_no_texts_give_no_answers(model):
         answers(model, ["a", float("nan")])
 
 
+@pytest.mark.cases(2)
 def test_keras_exports_it_with_named_string_inputs(model, tmp_path):
     inputs, _ = next(iter(small_dataset(model)))
     named = {k: v.to_tensor() for k, v in inputs.items()} if isinstance(inputs, dict) else None
@@ -65,6 +67,7 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_models_reload_in_a_new_process_and_go_on_training_as_if_never_stopped(tmp_path):
     models = [randomize(small_model(kind)) for kind in IN_GRAPH]
     paths = [tmp_path / f"{model.name}.keras" for model in models]
@@ -81,6 +84,7 @@ def test_models_reload_in_a_new_process_and_go_on_training_as_if_never_stopped(t
 
 
 @every_kind
+@pytest.mark.cases(2)
 def test_precision_and_optimizer_survive_saving(kind, tmp_path):
     model = randomize(small_model(kind, dtype="mixed_bfloat16", clip_norm=2.0))
     model.compile("adam")
@@ -102,6 +106,7 @@ def test_precision_and_optimizer_survive_saving(kind, tmp_path):
         (lambda: keras.optimizers.SGD(1.0, global_clipnorm=0.05), 0.05),
     ],
 )
+@pytest.mark.cases(2)
 def test_a_step_is_no_longer_than_the_clip_norm_or_the_optimizers_own(optimizer, length):
     model = randomize(small_model(ks.LanguageModel, clip_norm=0.01, tie_embeddings=True))
     before = model.get_weights()

@@ -27,6 +27,7 @@ def classifier(cell=None, words=WORDS, **options):
         ({"targets": [1, 2, 0]}, [1, 2, 0], False),
     ],
 )
+@pytest.mark.cases(1)
 def test_it_learns_from_any_kind_of_labels(labels, expected, on_nodes):
     keras.utils.set_random_seed(0)
     model, dataset = classifier(), ks.tree_dataset(TREES, **labels)
@@ -47,6 +48,7 @@ def test_classify_agrees_with_predict_in_any_batches_and_follows_training():
         model.classify(trees, 0)
 
 
+@pytest.mark.long
 def test_it_reloads_with_its_vocabulary_goes_on_training_and_exports(tmp_path):
     words = [*WORDS, "", "[UNK]", "a", "日本\u00a0語", "two\nlines"]
     options = {"num_layers": 2, "bidirectional": True, "class_names": ["no", "so-so", "yes"]}
@@ -67,6 +69,7 @@ def test_it_reloads_with_its_vocabulary_goes_on_training_and_exports(tmp_path):
     assert_close(exported.serve(padded)["root"], model(inputs)["root"])
 
 
+@pytest.mark.thorough
 def test_word_dropout_trains_the_vector_of_unknown_words():
     def root_of_unknown(model):
         return model(ks.tree_tensors([ks.Tree(["unheard-of"], [[]])]))["root"]

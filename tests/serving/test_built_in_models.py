@@ -135,6 +135,7 @@ def test_sequence_classifier(served):
 
 
 @pytest.mark.parametrize("name", ["generate", "window"])
+@pytest.mark.cases(1)
 def test_language_models(served, name):
     model, server = served(name)
     endings = texts_of(good_rows(server, "prompts", TEXTS, BAD_TEXTS)["continuations"])

@@ -81,6 +81,7 @@ def encoder(**options):
 
 
 @pytest.mark.parametrize("ragged", [True, False])
+@pytest.mark.cases(1)
 def test_a_padded_signature_ignores_the_batchers_padding_and_names_faults(ragged, tmp_path):
     inputs = tree_inputs(ragged)
     model = randomize(keras.Model(inputs, encoder(return_nodes=True)(inputs)))

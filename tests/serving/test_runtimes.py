@@ -24,6 +24,7 @@ def inputs_of(batch, extra=1):
 
 
 @pytest.mark.parametrize("kind", EQUATIONS)
+@pytest.mark.cases(2)
 def test_every_tree_cell(kind, format, tmp_path):
     features = keras.Input((None, DIM), name="features")
     children = keras.Input((None, None), dtype="int32", name="children")
@@ -60,6 +61,18 @@ def test_streaming_with_every_sequence_cell(format, tmp_path):
         assert_close(request.pop("outputs"), model(step))
 
 
+def test_stacked_layers_take_any_number_of_rows_and_steps(format, tmp_path):
+    x = keras.Input((None, DIM), name="x")
+    hidden = ks.FastRNN(ks.FullGRUCell(4), return_sequences=True)(x)
+    model = randomize(keras.Model({"x": x}, {"y": ks.FastRNN(ks.BasicLSTMCell(2))(hidden)}))
+    model({"x": np.ones((1, 2, DIM), "float32")})
+    run = exported(model, format, tmp_path)
+    for shape in [(1, 1), (3, 7)]:
+        given = {"x": np.random.default_rng(0).normal(size=(*shape, DIM)).astype("float32")}
+        assert_close(run(given), model(given))
+
+
+@pytest.mark.cases(1)
 def test_a_tree_classifier_on_ids(format, tmp_path):
     trees = list(map(ks.Tree.from_brackets, ["(0 (0 a) (0 (0 Fine) (0 film)))", "(0 zz)"]))
     vectors = ks.WordVectors(("fine",), np.ones((1, 2), "float32"))
@@ -76,5 +89,5 @@ def test_a_sequence_classifier_on_ids(format, tmp_path):
     model = ks.SequenceClassifier(["a", "fine", "!"], 3, ks.BasicLSTMCell(3), 4, bidirectional=True)
     texts = ["A fine film!", "", "fine"]
     ids = randomize(model).input_ids(texts, max_tokens=6)
-    found = exported(model, format, tmp_path, ids if format == "litert" else None)(ids)
+    found = exported(model, format, tmp_path)(ids)
     assert_close(keras.ops.softmax(found["logits"]), model.probabilities(texts))

@@ -43,6 +43,7 @@ STACKS = {
 
 @pytest.mark.filterwarnings("ignore:.*destroy the mask")
 @pytest.mark.parametrize("name", STACKS)
+@pytest.mark.cases(4)
 def test_a_dense_sequence_is_not_read_past_its_length(name, tmp_path):
     stack, at_once = STACKS[name][0](), STACKS[name][1]
     if isinstance(stack[0], layers.Embedding):
@@ -75,6 +76,7 @@ def test_two_sequences_have_a_length_each(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*destroy the mask")
 @pytest.mark.parametrize("ragged", [True, False])
+@pytest.mark.cases(1)
 def test_pooling_over_nodes_takes_in_no_padding(ragged, tmp_path):
     inputs = tree_inputs(ragged)
     nodes = encoder(return_nodes=True)(inputs)
@@ -95,6 +97,7 @@ def test_pooling_over_nodes_takes_in_no_padding(ragged, tmp_path):
 
 
 @pytest.mark.parametrize("steps", [2, None])
+@pytest.mark.cases(1)
 def test_callers_bring_their_own_states(steps, tmp_path):
     def model_of(batch, steps, stateful):
         first = ks.FastRNN(ks.BasicLSTMCell(3), return_sequences=True, stateful=stateful)

@@ -1,5 +1,7 @@
 """The `texts` signature cuts, parses and classifies as Python does."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +12,7 @@ from keras_slstm.tensorflow.strings import TokenIds
 from keras_slstm.text.words import split_words
 from tests.helpers import assert_close, randomize
 from tests.serving.server import Server
+from tests.snippets import blocks_of
 from tests.text.typed import typed_text
 
 WORDS = ["a", "is", "n't", "bad", "sad", "mad", "-LRB-", "``", ".", "é", "U.S."]
@@ -63,3 +66,9 @@ def test_stopping_early_changes_no_text_within_the_limit(split):
     texts = tf.constant([unit * count for unit in ("a ", " !", "!", "a! ") for count in range(8)])
     for whole, cut in zip(*(reader.tokens(texts, n).to_list() for n in (None, 4)), strict=True):
         assert cut == whole if len(whole) <= 4 else len(cut) > 4
+
+
+def test_the_request_in_the_manual_fits_the_signature(served):
+    server = served[1]
+    (body,) = re.findall(r"-d '(.*?)'", "".join(blocks_of("docs/text.md", "sh")), re.DOTALL)
+    assert server.run([server.parse(body)]).answers[0]["error"].tolist() == [b""]

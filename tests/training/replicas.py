@@ -80,7 +80,7 @@ MODELS = {
 }
 
 results = {}
-for name in MODELS:
+for name in sys.argv[3:] or MODELS:
     with strategy.scope():
         model, dataset = MODELS[name]()
     start = randomize(model).get_weights()

@@ -11,23 +11,21 @@ import keras
 import pytest
 
 import keras_slstm as ks
-from tests.helpers import ROOT, assert_close, run_module, run_python
+from tests.helpers import ROOT, assert_close, long_unless, run_module, run_python
 
 pytestmark = pytest.mark.slow
+FEW = ("own", "generate")
 
 
-def train(kind, path, **environment):
-    run_module("tests.training.replicas", kind, path, **environment)
+def train(kind, path, models=(), **environment):
+    run_module("tests.training.replicas", kind, path, *models, **environment)
     return pickle.loads(path.read_bytes())
 
 
-@pytest.fixture(scope="module")
-def one_replica(tmp_path_factory):
-    return train("one", tmp_path_factory.mktemp("one") / "results")
-
-
-def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(one_replica, tmp_path):
-    assert_close(train("mirrored", tmp_path / "results"), one_replica)
+@pytest.mark.parametrize("models", long_unless([FEW], [FEW, ()]), ids=["few", "all"])
+def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(models, tmp_path):
+    one_replica = train("one", tmp_path / "one", models)
+    assert_close(train("mirrored", tmp_path / "results", models), one_replica)
     loaded = keras.saving.load_model(tmp_path / "results.own.keras")
     assert_close(loaded.get_weights(), one_replica["own"][0])
     assert isinstance(loaded, ks.DistributedModel)
@@ -35,7 +33,7 @@ def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(one_replica
 
 
 @pytest.mark.long
-def test_two_workers_end_as_one_replica_does(one_replica, tmp_path):
+def test_two_workers_end_as_one_replica_does(tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
         socket.create_server(("127.0.0.1", 0)) as second,
@@ -47,7 +45,7 @@ def test_two_workers_end_as_one_replica_does(one_replica, tmp_path):
         return train("workers", tmp_path / f"results-{index}", TF_CONFIG=config)
 
     with ThreadPoolExecutor(2) as pool:
-        assert_close(list(pool.map(work, range(2))), [one_replica] * 2)
+        assert_close(list(pool.map(work, range(2))), [train("one", tmp_path / "one")] * 2)
 
 
 @pytest.mark.long

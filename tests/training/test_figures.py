@@ -92,6 +92,7 @@ def tagger(x, every_step, loss, jit, recurrent=True):
         ("ragged, padded labels", ks.NodeCrossentropy, False),
     ],
 )
+@pytest.mark.cases(2)
 def test_jit_compile_changes_no_figure(layout, loss, recurrent):
     x, y, every_step = LAYOUTS[layout]
     outcomes = []

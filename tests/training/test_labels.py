@@ -39,6 +39,7 @@ def test_what_is_no_class_id_is_refused(measure, label, message):
 
 
 @pytest.mark.parametrize("targets", [[0.1, 0.9, 0.5], [-1.0, 1.0, 1.0]])
+@pytest.mark.cases(1)
 def test_a_classifier_refuses_numbers_to_predict_and_keeps_its_weights(targets):
     model = classifier()
     before = model.get_weights()
@@ -102,6 +103,7 @@ def test_a_softmax_is_not_applied_twice(measure):
 
 
 @pytest.mark.parametrize("ragged", [True, False])
+@pytest.mark.cases(1)
 def test_a_softmax_is_seen_through_node_wise_and_tree_root(ragged):
     def loss(activation):
         ids = keras.Input((None,), dtype="int32", ragged=ragged)
@@ -127,6 +129,7 @@ def weighted_losses(model, weight_of):
 
 
 @pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.cases(1)
 def test_a_tree_classifier_takes_a_weight_for_each_node(padded):
     def with_weights(x, y):
         weights = tf.cast(y + 1, tf.float32)
@@ -138,6 +141,7 @@ def test_a_tree_classifier_takes_a_weight_for_each_node(padded):
 
 
 @pytest.mark.parametrize("labels", ["nodes", "both", "root"])
+@pytest.mark.cases(1)
 def test_class_weight_counts_in_training_alone(labels):
     model, data = classifier(keras.optimizers.SGD(0.0)), ks.tree_dataset(TREES, labels=labels)
     options = {"validation_data": data, "shuffle": False, "verbose": 0}

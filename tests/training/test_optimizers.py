@@ -65,6 +65,7 @@ def test_exclusion_from_weight_decay_and_schedules(lazy, stock):
 
 @both
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.cases(2)
 def test_training_resumes_exactly_from_a_saved_model(lazy, stock, policy, tmp_path):
     layers = [keras.layers.Embedding(6, 3, dtype=policy), keras.layers.Dense(1)]
     model = randomize(keras.Sequential([keras.Input((2,), dtype="int32"), *layers]))

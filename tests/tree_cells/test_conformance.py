@@ -20,7 +20,6 @@ from tests.helpers import (
     WIDE,
     as_numpy,
     assert_close,
-    long_unless,
     randomize,
     weights_of,
 )
@@ -28,9 +27,7 @@ from tests.tree_cells import plain
 from tests.tree_cells.forests import DIM, Batch, built, on_rows, random_batch
 from tests.tree_cells.reference import EQUATIONS, node_states, root_of
 
-every_cell = pytest.mark.parametrize(
-    "cell_class", long_unless([ks.SLSTMCell, ks.ChildSumTreeLSTMCell], EQUATIONS)
-)
+every_cell = pytest.mark.parametrize("cell_class", EQUATIONS)
 FORMS = [
     *[(cell, {"inner_inputs": inner}) for cell in EQUATIONS for inner in (True, False)],
     *[(cell, {"arity": 3}) for cell in EQUATIONS if cell is not ks.ChildSumTreeLSTMCell],
@@ -61,6 +58,7 @@ def test_every_exported_cell_is_covered():
 @pytest.mark.parametrize(
     ("cell_class", "options"), FORMS, ids=lambda x: getattr(x, "__name__", str(x))
 )
+@pytest.mark.cases(7)
 def test_outputs_and_gradients_at_the_widest_precision(cell_class, options):
     cell = cell_class(2, dtype=WIDE, **options)
     layer, batch = built(ks.TreeRNN(cell, return_nodes=True)), random_batch(cell.arity, (6, 1, 4))
@@ -83,6 +81,7 @@ def test_outputs_and_gradients_at_the_widest_precision(cell_class, options):
 
 @pytest.mark.parametrize("cell_class", [ks.NaryTreeLSTMCell, ks.ChildSumTreeLSTMCell])
 @pytest.mark.parametrize("sizes", [(1, 1), (1, 5, 1, 2)], ids=str)
+@pytest.mark.cases(1)
 def test_gradients_from_the_roots_when_some_are_leaves(cell_class, sizes):
     layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE)))
     batch = random_batch(layer.cell.arity, sizes)
@@ -106,6 +105,7 @@ def test_the_papers_cell_has_17_matrices_and_5_biases():
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_batch_mates_numbering_and_padding_change_nothing(cell_class):
     layer = built(ks.TreeRNN(cell_class(4), return_nodes=True, return_state=True))
     inputs = [keras.Input((None, DIM)), keras.Input((None, None), dtype="int32")]
@@ -163,6 +163,7 @@ def test_batches_that_need_every_shape_of_window(cell_class):
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_the_downward_pass_is_an_lstm_along_each_path(cell_class):
     layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE), return_nodes=True, direction="both"))
     batch = random_batch(layer.cell.arity, (6, 1, 4))
@@ -194,6 +195,7 @@ def test_the_downward_pass_is_an_lstm_along_each_path(cell_class):
 @pytest.mark.parametrize(
     ("policy", "tolerance"), [("mixed_bfloat16", 0.1), ("mixed_float16", 0.01)]
 )
+@pytest.mark.cases(2)
 def test_half_precisions(cell_class, policy, tolerance):
     # The other back ends round after more of their operations.
     tolerance *= 1 if BACKEND == "tensorflow" else 2
@@ -213,6 +215,7 @@ def test_half_precisions(cell_class, policy, tolerance):
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_regularizers_constraints_and_jit_compile_under_fit(cell_class):
     kinds = ("kernel", "recurrent", "bias")
     options = {f"{kind}_regularizer": keras.regularizers.L1(0.5) for kind in kinds}
@@ -228,6 +231,7 @@ def test_regularizers_constraints_and_jit_compile_under_fit(cell_class):
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_a_frozen_layer_stays_put_and_passes_gradients_on(cell_class):
     layer = ks.TreeRNN(cell_class(4), trainable=False)
     model = model_of(layer)
@@ -239,6 +243,7 @@ def test_a_frozen_layer_stays_put_and_passes_gradients_on(cell_class):
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_config_model_and_weights_reload(cell_class, tmp_path):
     def make():
         cell = cell_class(4, inner_inputs=False, use_bias=False, activation="softsign", dropout=0.1)
@@ -256,6 +261,7 @@ def test_config_model_and_weights_reload(cell_class, tmp_path):
 
 
 @every_cell
+@pytest.mark.cases(1)
 def test_dropout_keeps_one_seeded_mask_for_each_tree(cell_class):
     def make(seed):
         cell = cell_class(6, dropout=0.5, recurrent_dropout=0.5, seed=seed)

@@ -76,6 +76,7 @@ def by_recursion(equations, w, rows, batch):
         (EdgeSumCell, {"arity": 2}, edge_sum),
     ],
 )
+@pytest.mark.cases(2)
 def test_outputs_and_gradients_with_edge_features(kind, options, equations, traced):
     layer = ks.TreeRNN(kind(3, dtype=WIDE, **options), return_nodes=True)
     layer.build((None, None, DIM), (None, None, EDGE_DIM))
@@ -138,6 +139,7 @@ def test_pooling_and_its_gradient(mode):
 
 
 @pytest.mark.parametrize("ragged", [False, True][: 1 + (BACKEND == "tensorflow")])
+@pytest.mark.cases(1)
 def test_attention_over_nodes_sees_only_a_trees_own(ragged):
     values = keras.Input((None, DIM), ragged=ragged)
     children = keras.Input((None, None), dtype="int32", ragged=ragged)

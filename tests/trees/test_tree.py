@@ -96,6 +96,11 @@ def test_from_object_can_keep_the_order_of_a_sentence():
     assert tree == Tree.from_parents([1, -1, 1], ["dogs", "chase", "cats"])
 
 
+def test_from_object_takes_none_for_no_children():
+    tree = Tree.from_object({"below": [{}]}, lambda item: item.get("below"))
+    assert tree.children == ((), (0,))
+
+
 def test_from_object_reads_none_as_an_empty_slot_and_refuses_a_cycle():
     top = SimpleNamespace(children=[None, SimpleNamespace(children=[])])
     assert Tree.from_object(top).children == ((), (-1, 0))
