@@ -53,7 +53,9 @@ def main() -> None:
         return ks.tree_dataset(trees, targets=labels, classes=classes, **options)
 
     model = make_model(len(types), len(known), len(fields), len(classes))
-    best = keras.callbacks.EarlyStopping("val_accuracy", 0, args.epochs, restore_best_weights=True)
+    best = keras.callbacks.EarlyStopping(
+        "val_accuracy", patience=args.epochs, restore_best_weights=True
+    )
     batches, dev = dataset("train", shuffle=True, seed=args.seed), dataset("dev")
     options = {"callbacks": [best], "shuffle": False, "verbose": 2}
     model.fit(batches, validation_data=dev, epochs=args.epochs, **options)

@@ -54,10 +54,10 @@ def main() -> None:
         return np.corrcoef(predicted, splits[split][1])[0, 1]
 
     on_dev = keras.callbacks.LambdaCallback(
-        lambda *_: None, lambda _, x: x.update(dev_pearson=pearson("dev"))
+        on_epoch_end=lambda _, logs: logs.update(dev_pearson=pearson("dev"))
     )
     best = keras.callbacks.EarlyStopping(
-        "dev_pearson", 0, args.epochs, mode="max", restore_best_weights=True
+        "dev_pearson", patience=args.epochs, mode="max", restore_best_weights=True
     )
     batches = dataset("train", 25, shuffle=True, seed=args.seed)
     rate = keras.optimizers.schedules.PolynomialDecay(0.004, args.epochs * len(batches), 0.0)

@@ -6,14 +6,13 @@ import pytest
 import tensorflow as tf
 
 import keras_slstm as ks
-from tests.helpers import assert_close, randomize
+from tests.helpers import Refused, assert_close, randomize
 from tests.models.text_models import nats_of
 
 TREES = [
     ks.Tree.from_brackets(t) for t in ["(1 (0 a) (2 (1 b) (0 a)))", "(0 a)", "(2 (1 b) (1 b))"]
 ]
 LOGITS = np.random.default_rng(0).normal(size=(4, 3)).astype("float32")
-Refused = tf.errors.InvalidArgumentError
 LOSSES = [ks.NodeCrossentropy, ks.SmoothedCrossentropy, ks.NatsPerToken]
 
 
