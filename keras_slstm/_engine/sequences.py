@@ -48,7 +48,8 @@ def run_sequences(
         The last states, and the first state after each step, if asked.
     """
     run = _Run(cell, Weights(cell, noise.kernel_masks if noise else {}), noise is not None)
-    updates = [] if mask is None else [mask[..., None]]
+    # LiteRT has no slice that adds an axis to open sizes.
+    updates = [] if mask is None else [ops.expand_dims(mask, -1)]
     if noise and noise.input_mask is not None:
         inputs = inputs * noise.input_mask
     if noise and cell.zoneout:

@@ -180,7 +180,8 @@ class _Network(Network):
         summary = states[-1][0]
         if self.pooling == "max":
             # The last output is among those pooled, so it can stand in for the padding.
-            summary = ops.max(ops.where(real[..., None], outputs, summary[:, None]), axis=1)
+            filled = ops.where(ops.expand_dims(real, 2), outputs, ops.expand_dims(summary, 1))
+            summary = ops.max(filled, axis=1)
         return self.classes(self.encoder.dropout(summary, training=training))
 
     def compute_output_spec(self, ids: Tensor, training: bool = False) -> Tensor:

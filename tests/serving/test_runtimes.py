@@ -86,7 +86,8 @@ def test_a_tree_classifier_on_ids(format, tmp_path):
 
 
 def test_a_sequence_classifier_on_ids(format, tmp_path):
-    model = ks.SequenceClassifier(["a", "fine", "!"], 3, ks.BasicLSTMCell(3), 4, bidirectional=True)
+    options = {"num_layers": 2, "bidirectional": True, "pooling": "max"}
+    model = ks.SequenceClassifier(["a", "fine", "!"], 3, ks.BasicLSTMCell(3), 4, **options)
     texts = ["A fine film!", "", "fine"]
     ids = randomize(model).input_ids(texts, max_tokens=6)
     found = exported(model, format, tmp_path)(ids)
