@@ -275,7 +275,7 @@ def test_padded_outputs_are_masked_by_the_structure():
     assert_close(pooled, np.array([nodes[0, :5].mean(0), nodes[1, :2].mean(0)]))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_20000_node_chain_equals_a_sequence_lstm():
     layer = built(ks.TreeRNN(ks.NaryTreeLSTMCell(4, arity=1, dtype=WIDE), return_nodes=True))
     w, size = {weight.name: as_numpy(weight) for weight in layer.weights}, 20_000

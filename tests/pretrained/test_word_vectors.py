@@ -95,6 +95,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.hub
+@pytest.mark.long
 def test_roberta_vectors_follow_the_words():
     keras_hub = pytest.importorskip("keras_hub", reason="needs the `pretrained` extra")
     encoder, preset = ks.RobertaVectors(), "hf://FacebookAI/roberta-base"

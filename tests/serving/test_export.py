@@ -108,6 +108,7 @@ def test_a_padded_signature_ignores_the_batchers_padding_and_names_faults(ragged
     assert server.unservable_ops() == []
 
 
+@pytest.mark.long
 def test_pairs_of_trees_with_features(tmp_path):
     inputs = {side: tree_inputs(True, side) for side in ("left", "right")}
     inputs["left"]["size"] = keras.Input((None, 2), ragged=True)

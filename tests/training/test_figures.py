@@ -12,6 +12,7 @@ from tests.models.text_models import TEXTS, nats_of, small_model
 TREES = ks.listops_trees(7, depths=[1, 4, 2], seed=0)
 
 
+@pytest.mark.long
 def test_logged_losses_are_means_over_all_nodes_at_any_batch_size():
     cell = ks.SLSTMCell(3, kernel_regularizer="l2")
     model = randomize(ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, cell, 3, 0.0, 0.0), scale=1)

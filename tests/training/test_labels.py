@@ -140,7 +140,7 @@ def test_a_tree_classifier_takes_a_weight_for_each_node(padded):
 
 
 @pytest.mark.parametrize("labels", ["nodes", "both", "root"])
-@pytest.mark.cases(1)
+@pytest.mark.long
 def test_class_weight_counts_in_training_alone(labels):
     model, data = classifier(keras.optimizers.SGD(0.0)), ks.tree_dataset(TREES, labels=labels)
     options = {"validation_data": data, "shuffle": False, "verbose": 0}

@@ -145,6 +145,7 @@ def test_batch_mates_numbering_and_padding_change_nothing(cell_class):
 
 
 @pytest.mark.parametrize("cell_class", [ks.SLSTMCell, ks.ChildSumTreeLSTMCell])
+@pytest.mark.cases(1)
 def test_batches_that_need_every_shape_of_window(cell_class):
     layer = built(ks.TreeRNN(cell_class(2, dtype=WIDE), return_nodes=True))
     batch = random_batch(layer.cell.arity, [20] * 12)
