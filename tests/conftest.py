@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 IS_GLIBC = platform.libc_ver()[0] == "glibc"
 # The tests compile hundreds of tiny loops, and run each a few times.
@@ -19,7 +19,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # On a GPU, JAX would give the first process all the memory, and round products to ten bits.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 THOROUGH = re.compile(
