@@ -259,6 +259,10 @@ class Backend:
             raise ValueError(message.format(*map(_number, numbers)))
         return value
 
+    def time_major(self, values: Tensor) -> Tensor:
+        """`[batch, steps, ...]` as `[steps, batch, ...]`."""
+        return ops.transpose(values, [1, 0, *range(2, len(values.shape))])
+
     def is_portable(self) -> bool:
         """Whether this is a trace for ONNX or LiteRT, where `checked` only takes note."""
         return False

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._engine.precision import in_precision
-from keras_slstm._engine.rows import as_rows, indices, padded_in_front, row_lengths, take, within
+from keras_slstm._engine.rows import as_rows, padded_in_front, row_lengths, take, within
 from keras_slstm._engine.sequences import run_sequences
 from keras_slstm._engine.trial import build_cell, is_pure, with_rows_apart
 from keras_slstm._registry import serializable
@@ -189,10 +189,7 @@ class FastRNN(keras.layers.RNN):
         return last_output, outputs, last_states if self._stacked else last_states[0]
 
     def _time_major(self, values: Tensor) -> Tensor:
-        if backend.is_portable() and tuple(values.shape[:2]) == (None, None):
-            # LiteRT's converter fails when it joins this transposition to the last layer's.
-            values = take(values, indices(ops.shape(values)[0]))
-        values = ops.transpose(values, [1, 0, 2][: len(values.shape)])
+        values = backend.time_major(values)
         return ops.flip(values, 0) if self.go_backwards else values
 
     def compute_mask(self, sequences: Tensor, mask: Any) -> Any:

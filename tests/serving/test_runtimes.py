@@ -85,10 +85,11 @@ def test_a_tree_classifier_on_ids(format, tmp_path):
     assert_close(keras.ops.softmax(found["root"]), model.probabilities(trees, features=features))
 
 
-def test_a_sequence_classifier_on_ids(format, tmp_path):
-    options = {"num_layers": 2, "bidirectional": True, "pooling": "max"}
+@pytest.mark.parametrize("pooling", ["max", "last"])
+def test_a_sequence_classifier_on_ids(pooling, format, tmp_path):
+    options = {"num_layers": 1 + (pooling == "max"), "bidirectional": True, "pooling": pooling}
     model = ks.SequenceClassifier(["a", "fine", "!"], 3, ks.BasicLSTMCell(3), 4, **options)
     texts = ["A fine film!", "", "fine"]
     ids = randomize(model).input_ids(texts, max_tokens=6)
-    found = exported(model, format, tmp_path)(ids)
+    found = exported(model, format, tmp_path, ids if pooling == "last" else None)(ids)
     assert_close(keras.ops.softmax(found["logits"]), model.probabilities(texts))

@@ -166,6 +166,9 @@ class TensorFlow(Backend):
         portable.note(faults)
         return value
 
+    def time_major(self, values: Tensor) -> Tensor:
+        return super().time_major(portable.before_transposing(values))
+
     def is_portable(self) -> bool:
         return portable.runtime() is not None
 

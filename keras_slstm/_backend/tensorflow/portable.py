@@ -65,6 +65,13 @@ def argsort(keys: Tensor) -> Tensor:
     return tf.math.top_k(-keys, tf.shape(keys)[0]).indices
 
 
+def before_transposing(values: Tensor) -> Tensor:
+    """LiteRT's converter fails when it joins two transpositions of open sizes, so part them."""
+    if values.shape[:2].as_list() == [None, None] and runtime() == "litert":
+        return take(values, tf.range(tf.shape(values)[0]))
+    return values
+
+
 def needs_own_scan(states: list[Tensor], lengths: list[Tensor] | None) -> bool:
     """Neither runtime splits a list of tensors, and LiteRT makes one only for a fixed shape."""
     if lengths:
