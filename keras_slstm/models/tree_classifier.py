@@ -243,12 +243,10 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
             features: As for `classify`.
             max_nodes: The width to pad to, for an export with fixed sizes.
         """
-        inputs = ragged_inputs(list(checked_trees(trees)))
+        inputs = _inputs_of(trees, features)
         tokens = inputs.pop("tokens")
         if max_nodes is not None and tokens.longest() > max_nodes:
             raise ValueError(f"A tree has {tokens.longest()} nodes, and max_nodes is {max_nodes}.")
-        if features is not None:
-            add_features(inputs, {"features": features})
         words = self.tree_encoder.reader.words(tokens.values)
         flat = {name: words.pop(name) for name in ("groups", "owners") if name in words}
         inputs |= {name: tokens.with_values(ids) for name, ids in words.items()}
@@ -277,9 +275,7 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
     ) -> Iterator[tuple[np.ndarray, int]]:
         """`method` of each packed batch, and that batch's number of nodes."""
         require_whole(1, batch_size=batch_size)
-        inputs = ragged_inputs(list(checked_trees(trees)))
-        if features is not None and trees:
-            add_features(inputs, {"features": features})
+        inputs = _inputs_of(trees, features if trees else None)
         for start in range(0, len(trees), batch_size):
             rows = np.arange(start, min(start + batch_size, len(trees)))
             batch = inputs if len(rows) == len(trees) else rows_of(inputs, rows)
@@ -310,7 +306,7 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
 
     def _arrays(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any, Any]:
         if isinstance(x, list | tuple) and any(isinstance(item, Tree) for item in x):
-            x = ragged_inputs(list(checked_trees(x)))
+            x = _inputs_of(x)
         return super()._arrays(x, y, sample_weight)
 
     def _from_ids(self, inputs: Any) -> Any:
@@ -342,6 +338,13 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
             per_node = take(ops.reshape(named["root"], [-1]), read_forest(children).nodes.trees)
             named["nodes"] = ops.reshape(per_node, ops.shape(like))
         return both, {"nodes": named["root"], **named}
+
+
+def _inputs_of(trees: Iterable[Tree], features: Any = None) -> Config:
+    inputs = ragged_inputs(list(checked_trees(trees)))
+    if features is not None:
+        add_features(inputs, {"features": features})
+    return inputs
 
 
 def _frozen_copy(parser: TreeParser, cell: TreeCell | None, feature_dim: int) -> TreeParser:

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import keras
 import pytest
@@ -22,9 +23,16 @@ def train(kind, path, models=(), **environment):
     return pickle.loads(path.read_bytes())
 
 
+@pytest.fixture(scope="module")
+def on_one_replica(tmp_path_factory):
+    return cache(lambda models: train("one", tmp_path_factory.mktemp("one") / "one", models))
+
+
 @pytest.mark.parametrize("models", long_unless([FEW], [FEW, ()]), ids=["few", "all"])
-def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(models, tmp_path):
-    one_replica = train("one", tmp_path / "one", models)
+def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(
+    models, on_one_replica, tmp_path
+):
+    one_replica = on_one_replica(models)
     assert_close(train("mirrored", tmp_path / "results", models), one_replica)
     loaded = keras.saving.load_model(tmp_path / "results.own.keras")
     assert_close(loaded.get_weights(), one_replica["own"][0])
@@ -33,7 +41,7 @@ def test_two_replicas_end_as_one_does_and_their_models_load_anywhere(models, tmp
 
 
 @pytest.mark.long
-def test_two_workers_end_as_one_replica_does(tmp_path):
+def test_two_workers_end_as_one_replica_does(on_one_replica, tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
         socket.create_server(("127.0.0.1", 0)) as second,
@@ -45,7 +53,7 @@ def test_two_workers_end_as_one_replica_does(tmp_path):
         return train("workers", tmp_path / f"results-{index}", TF_CONFIG=config)
 
     with ThreadPoolExecutor(2) as pool:
-        assert_close(list(pool.map(work, range(2))), [train("one", tmp_path / "one")] * 2)
+        assert_close(list(pool.map(work, range(2))), [on_one_replica(())] * 2)
 
 
 @pytest.mark.long
