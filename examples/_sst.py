@@ -168,9 +168,10 @@ def train(
     return model, {**history, "seconds": seconds}
 
 
-def train_parser(trees: list[ks.Tree], seed: int, epochs: int = 18) -> ks.TreeParser:
+def train_parser(trees: list[ks.Tree], vectors: ks.WordVectors | None, seed: int) -> ks.TreeParser:
     keras.utils.set_random_seed(seed)
-    parser = ks.TreeParser({word for tree in trees for word in tree.words})
+    parser = ks.TreeParser({word for tree in trees for word in tree.words}, vectors=vectors)
+    epochs = 5 if vectors else 18
     batches = parser.make_dataset(trees, seed=seed)
     rate = keras.optimizers.schedules.PolynomialDecay(0.007, epochs * len(batches), 0.0)
     parser.compile(ks.LazyAdam(rate, beta_2=0.99, weight_decay=0.15))

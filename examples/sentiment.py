@@ -55,7 +55,7 @@ recipe = replace(recipe, epochs=options.epochs or recipe.epochs)
 model, _ = _sst.train(recipe, splits, pretrained, options.seed, verbosity())
 logs = model.evaluate(_sst.dataset(splits, "test", pretrained), return_dict=True, verbose=0)
 if with_parser:
-    model = model.with_parser(_sst.train_parser(splits["train"], options.seed))
+    model = model.with_parser(_sst.train_parser(splits["train"], pretrained.vectors, options.seed))
     print(f"bracket F1 on test: {model.parser.bracket_f1(splits['test']):.1%}")
 if options.output:
     model.save(options.output)

@@ -12,10 +12,11 @@ from keras_slstm._typing import Tensor
 from keras_slstm.decoding.cky import best_spans
 from keras_slstm.layers._dense import call_on_rows
 from keras_slstm.models._network import Network, with_a_column
+from keras_slstm.models._pretrained_embedding import add_vectors
 from keras_slstm.models._recurrent import built_dense, built_rnn, run_rnn
 from keras_slstm.models.token_embedding import TokenEmbedding
 from keras_slstm.text.reading import FormReader, Reader
-from keras_slstm.text.vocabulary import EMPTY_ID, Vocabulary
+from keras_slstm.text.vocabulary import EMPTY_ID
 
 _NEVER = -1e9
 _KEY_WIDTH = 64
@@ -31,8 +32,9 @@ class SpanNetwork(Network):
 
     def make_parts(self, options: SimpleNamespace) -> None:
         cell, dim, policy = options.cell, options.embedding_dim, self.dtype_policy
-        self.reader, self.reach = FormReader(Vocabulary(options.vocabulary)), options.max_words - 1
         self.words = TokenEmbedding(options.vocabulary, dim, options.word_dropout, dtype=policy)
+        add_vectors(self.words, options, "words")
+        self.reader, self.reach = FormReader(self.words.read), options.max_words - 1
         self.affixes = TokenEmbedding(self.reader.affixes.tokens, dim, dtype=policy)
         self.words.build((None, None))
         self.affixes.build((None, None))

@@ -20,6 +20,7 @@ from keras_slstm.models._parses import CLOSERS, STOPS, joined_parses, part_start
 from keras_slstm.models._plain_data import Field
 from keras_slstm.models._span_network import SpanNetwork
 from keras_slstm.models.text_model import TextModel
+from keras_slstm.pretrained import WordVectors
 from keras_slstm.text.splitting import text_list
 from keras_slstm.text.vocabulary import known_tokens
 from keras_slstm.trees import Tree
@@ -43,6 +44,9 @@ class TreeParser(TextModel):
             words at a time. The parts are joined from left to right.
         clip_norm: The limit on the gradient's norm, unless the optimizer has its own.
         dtype: The dtype policy. By default, the cell's.
+        vectors: Pretrained `WordVectors`, a projection of which is added to the trained ones.
+            Their words need not be in `vocabulary`.
+        train_vectors: Whether `vectors` go on training.
 
     Call arguments:
         inputs: `[batch, words]` tokens, ragged or padded with `""`.
@@ -74,6 +78,8 @@ class TreeParser(TextModel):
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
+        vectors: WordVectors | None = None,
+        train_vectors: bool = False,
     ):
         require_whole(1, embedding_dim=embedding_dim, num_layers=num_layers)
         require_whole(2, max_words=max_words)

@@ -63,6 +63,24 @@ def test_it_learns_a_grammar_and_parses_typed_text(parser):
     assert parser.parse([]) == []
 
 
+def test_pretrained_vectors_place_words_that_it_never_saw(tmp_path):
+    # The words differ in nothing else that it reads.
+    vectors = ks.WordVectors(("xaxxx", "xbxxx", "xcxxx", "xdxxx"), np.tile(np.eye(2), (2, 1)))
+
+    def trees(left, right):
+        lines = [f"( ( a {left} ) b )", f"( a ( {right} b ) )"]
+        return [ks.Tree.from_brackets(line, labelled=False) for line in lines]
+
+    keras.utils.set_random_seed(0)
+    parser = ks.TreeParser(["a", "b"], ks.ElmanCell(8), 8, 0.0, 0.0, 1, 4, vectors=vectors)
+    parser.compile(ks.LazyAdam(0.02))
+    batches = parser.make_dataset(trees("xaxxx", "xbxxx") * 100, 4, shuffle=False)
+    parser.fit(batches, shuffle=False, verbose=0)
+    parser.save(tmp_path / "parser.keras")
+    loaded = keras.saving.load_model(tmp_path / "parser.keras")
+    assert loaded.parse(["a xcxxx b", "a xdxxx b"]) == trees("xcxxx", "xdxxx")
+
+
 def test_f1_leaves_out_words_and_whole_sentences(parser):
     # It finds "the cat", "sees dog" and all but the stop. Of these, two are given, and one other.
     given = ks.Tree.from_brackets("(S (X (A the cat) (B (C sees))) (Y dog .))")

@@ -20,9 +20,13 @@ WORDS = ["a", "is", "n't", "bad", "sad", "mad", "-LRB-", "``", ".", "é", "U.S."
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    parser = randomize(ks.TreeParser(WORDS, ks.FullGRUCell(4), 4, num_layers=1, max_words=6))
+    vectors = ks.WordVectors(("film", "half", "bad", "("), np.eye(4, dtype="float32"))
+    parser = ks.TreeParser(WORDS, ks.FullGRUCell(4), 4, num_layers=1, max_words=6, vectors=vectors)
     model = randomize(ks.TreeClassifier(WORDS, 3, ks.SLSTMCell(4), 4, subword_buckets=9), scale=1.0)
-    model, limits = model.with_parser(parser), ks.ServingLimits(max_bytes=999, max_tokens=200)
+    model, limits = (
+        model.with_parser(randomize(parser)),
+        ks.ServingLimits(max_bytes=999, max_tokens=200),
+    )
     server = Server(ks.export_for_serving(model, tmp_path_factory.mktemp("texts"), limits))
     assert server.unservable_ops() == []
     return model, server
