@@ -9,7 +9,7 @@ import numpy as np
 from keras_slstm._arguments import require_whole
 from keras_slstm.datasets.batches import as_dataset
 from keras_slstm.datasets.corpus import Corpus
-from keras_slstm.datasets.further_inputs import Encoding
+from keras_slstm.datasets.further_inputs import PIECES, Encoding
 from keras_slstm.datasets.labels import UNLABELLED, Classes, ClassIds, encode_targets
 from keras_slstm.datasets.order import Order
 from keras_slstm.datasets.per_node import checked_node_targets, checked_weights
@@ -70,7 +70,8 @@ def tree_dataset(
             for `NodeLoss`. NaN is no target. With `targets` too, labels are `{"root", "nodes"}`.
         sample_weight: A number for each tree, or an array for each tree with one for each node.
             Batches are then `(inputs, labels, weights)`.
-        pieces: A `PretrainedEncoder`, which adds the input `"pieces"` that it reads.
+        pieces: A `PretrainedEncoder`, which adds the input `"pieces"` that it reads. It pays for
+            padding, so a shuffled batch then holds sentences of like length.
 
     Returns:
         The dataset, for `fit`, `evaluate` or `predict`.
@@ -134,7 +135,10 @@ def tree_dataset(
         return (dense, *rest) if rest else dense
 
     widest = max(node_room(corpus.inputs["tokens"]) for corpus in keras.tree.flatten(corpora))
-    order = Order(size, batch_size, shuffle, seed)
+    lengths = None
+    if pieces is not None:
+        lengths = sum(corpus.inputs[PIECES].row_lengths() for corpus in keras.tree.flatten(corpora))
+    order = Order(size, batch_size, shuffle, seed, lengths)
     return as_dataset(tuple(columns) if columns[1:] else columns[0], order, pad if padded else None)
 
 

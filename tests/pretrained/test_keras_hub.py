@@ -54,6 +54,15 @@ def test_a_node_gets_the_mean_of_its_words_pieces():
         ks.tree_dataset([TREES[0], ks.Tree.from_parents(range(-1, 6), ["a"] * 7)], pieces=encoder)
 
 
+def test_a_shuffled_batch_holds_sentences_of_like_length():
+    options = {"vocabulary": ["a"], "padded": True, "pieces": small_encoder()}
+    batches = ks.tree_dataset(TREES * 128, 4, None, shuffle=True, seed=0, **options)
+    lengths = [np.count_nonzero(x["pieces"][..., 1], axis=1) for x in batches.take(len(batches))]
+    assert sorted(np.concatenate(lengths)) == [4] * 128 + [7] * 128
+    # Each of eight pools may have one mixed batch.
+    assert sum(len(set(own)) > 1 for own in lengths) <= 8
+
+
 @pytest.mark.parametrize(("trainable", "layers"), [(False, None), (True, [1, 2])])
 def test_it_trains_only_if_asked_and_reloads_with_its_tokenizer(trainable, layers, tmp_path):
     encoder = small_encoder(trainable=trainable, layers=layers, name="encoder")
