@@ -15,6 +15,10 @@ import keras_slstm as ks
 
 Splits = dict[str, list[ks.Tree]]
 CELLS = {"slstm": ks.SLSTMCell, "rvnn": ks.RecursiveCell, "rntn": ks.RNTNCell}
+# Typed brackets find these only in capitals.
+PENN_BRACKETS = ("-LRB-", "-RRB-")
+# Of all steps, about this many of the last make up the average of the weights.
+AVERAGED_SHARE = 0.27
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,17 @@ class Recipe:
     units: int = 100
     embedding_dim: int = 100
     subword_buckets: int = 0
+    lower_case: bool = False
     input_dropout: float = 0.3
+    weight_dropout: float = 0.0
     output_dropout: float = 0.3
     word_dropout: float = 0.05
     root_weight: float = 0.0
-    #: Adagrad, or else Adam. The rate falls linearly to zero.
+    #: Adagrad, or else Adam.
     adagrad: bool = True
     learning_rate: float = 0.05
+    #: Whether the rate stays and the weights are averaged. Else it falls linearly to zero.
+    averaged: bool = False
     weight_decay: float | None = None
     train_vectors: bool = False
     batch_size: int = 32
@@ -38,7 +46,15 @@ class Recipe:
 
 #: For each kind of pretrained vectors, the settings that did best on dev.
 BEST = {
-    None: Recipe(subword_buckets=50_000, word_dropout=0.2, input_dropout=0.2),
+    None: Recipe(
+        units=150,
+        subword_buckets=50_000,
+        input_dropout=0.4,
+        weight_dropout=0.3,
+        word_dropout=0.3,
+        averaged=True,
+        epochs=7,
+    ),
     "static": Recipe(word_dropout=0.5, input_dropout=0.4, learning_rate=0.04, epochs=6),
     "file": Recipe(
         units=150,
@@ -49,6 +65,7 @@ BEST = {
         root_weight=0.03,
         adagrad=False,
         learning_rate=0.002,
+        averaged=True,
         weight_decay=0.2,
         train_vectors=True,
         epochs=6,
@@ -121,15 +138,30 @@ def dataset(
     return ks.tree_dataset(splits[name], batch_size, "both", features=features, **options)
 
 
+def make_optimizer(recipe: Recipe, steps: int) -> keras.Optimizer:
+    rate, options = recipe.learning_rate, {"weight_decay": recipe.weight_decay}
+    if recipe.averaged:
+        options |= {"use_ema": True, "ema_momentum": 1 - 1 / max(AVERAGED_SHARE * steps, 1)}
+    else:
+        rate = keras.optimizers.schedules.PolynomialDecay(rate, steps, end_learning_rate=0.0)
+    if recipe.adagrad:
+        return ks.LazyAdagrad(rate, 1e-6, **options)
+    return ks.LazyAdam(rate, **options)
+
+
 def train(
     recipe: Recipe, splits: Splits, pretrained: Pretrained, seed: int, verbose: int
 ) -> tuple[ks.TreeClassifier, dict[str, list[float]]]:
     """Returns the model as it was at its best epoch on dev roots, and each epoch's logs."""
     keras.utils.set_random_seed(seed)
+    words = {word for tree in splits["train"] for word in tree.words}
+    if recipe.lower_case:
+        words = {word if word in PENN_BRACKETS else word.lower() for word in words}
+    rates = {"dropout": recipe.input_dropout, "weight_dropout": recipe.weight_dropout}
     model = ks.TreeClassifier(
-        {word for tree in splits["train"] for word in tree.words},
+        words,
         num_classes=5,
-        cell=CELLS[recipe.cell](recipe.units, inner_inputs=False, dropout=recipe.input_dropout),
+        cell=CELLS[recipe.cell](recipe.units, inner_inputs=False, **rates),
         embedding_dim=recipe.embedding_dim,
         dropout=recipe.output_dropout,
         word_dropout=recipe.word_dropout,
@@ -138,16 +170,11 @@ def train(
         train_vectors=recipe.train_vectors,
         feature_dim=pretrained.features["train"][0].shape[1] if pretrained.features else 0,
         subword_buckets=recipe.subword_buckets,
+        respell=recipe.lower_case,
     )
     # The training file is sorted by sentiment, so it must be shuffled.
     batches = dataset(splits, "train", pretrained, recipe.batch_size, shuffle=True, seed=seed)
-    rate = keras.optimizers.schedules.PolynomialDecay(
-        recipe.learning_rate, recipe.epochs * len(batches), end_learning_rate=0.0
-    )
-    decay = {"weight_decay": recipe.weight_decay}
-    optimizer = (
-        ks.LazyAdagrad(rate, 1e-6, **decay) if recipe.adagrad else ks.LazyAdam(rate, **decay)
-    )
+    optimizer = make_optimizer(recipe, steps=recipe.epochs * len(batches))
     model.compile(optimizer, loss_weights={"nodes": 1.0, "root": recipe.root_weight})
 
     start, seconds = time.perf_counter(), []
@@ -157,11 +184,12 @@ def train(
     best = keras.callbacks.EarlyStopping(
         "val_root_accuracy", mode="max", patience=recipe.epochs, restore_best_weights=True
     )
+    average = [keras.callbacks.SwapEMAWeights(swap_on_epoch=True)] * recipe.averaged
     history = model.fit(
         batches,
         validation_data=dataset(splits, "dev", pretrained),
         epochs=recipe.epochs,
-        callbacks=[clock, best],
+        callbacks=[*average, clock, best],
         shuffle=False,
         verbose=verbose,
     ).history

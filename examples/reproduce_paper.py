@@ -21,7 +21,8 @@ from matplotlib.figure import Figure
 
 import keras_slstm as ks
 
-PLAIN = Recipe()
+PLAIN = Recipe(lower_case=True, weight_dropout=0.3, word_dropout=0.2, averaged=True, epochs=6)
+AS_PUBLISHED = Recipe(learning_rate=0.1, batch_size=10)
 # With few labels, dev accuracy peaks by the third epoch.
 BRIEF = Recipe(learning_rate=0.03, epochs=3)
 RVNN = Recipe("rvnn", 50, embedding_dim=50, input_dropout=0.1, output_dropout=0.1)
@@ -59,6 +60,7 @@ ROWS = [
     Row("RvNN", (43.2, 79.0), RVNN),
     Row("RNTN", (45.7, 80.7), RNTN),
     Row("S-LSTM", (48.0, 81.9), PLAIN, seeds=5),
+    Row("S-LSTM, the paper's batches and rate", (48.0, 81.9), AS_PUBLISHED, seeds=5),
     *with_few_labels("RNTN", (29.1, 34.9), RNTN),
     *with_few_labels("S-LSTM", (43.5, 44.1), BRIEF),
     *with_few_labels("Left chain", (40.2, 43.1), BRIEF, "left"),

@@ -51,8 +51,9 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
         class_names: A name for each class.
         feature_dim: The width of a further input, `"features"`, with a vector for each node.
         dtype: The dtype policy of every layer, the cell too. The logits keep full precision.
-        parser: A trained `TreeParser`, for typed text. The model keeps a frozen copy, and tries a
-            word that it does not know in its Penn spelling and in lower case.
+        parser: A trained `TreeParser`, for typed text. The model keeps a frozen copy.
+        respell: Whether a word that `vocabulary` lacks is tried in its Penn spelling and in lower
+            case, as it always is with a `parser`. Over lower-cased words, this ignores case.
         cell, embedding_dim, dropout, word_dropout, num_layers, bidirectional, vectors,
             train_vectors, subword_buckets: As for `TreeEncoder`, which the model holds as
             `tree_encoder`.
@@ -93,13 +94,14 @@ class TreeClassifier(ExportedOnIds, BuiltInModel):
         dtype: Any = None,
         parser: TreeParser | None = None,
         train_vectors: bool = False,
+        respell: bool = False,
     ):
         class_names = checked_class_names(class_names, num_classes)
         parser = None if parser is None else _frozen_copy(parser, cell, feature_dim)
         options = arguments(locals())
-        own = ("num_classes", "class_names", "parser", "name", "trainable")
+        own = ("num_classes", "class_names", "parser", "respell", "name", "trainable")
         shared = {key: value for key, value in vars(options).items() if key not in own}
-        encoder = TreeEncoder(**shared, respell=parser is not None, name="tree_encoder")
+        encoder = TreeEncoder(**shared, respell=respell or parser is not None, name="tree_encoder")
         vars(options).update({key: getattr(encoder._options, key) for key in shared})
 
         fields = {

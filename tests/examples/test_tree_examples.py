@@ -36,6 +36,14 @@ def test_sentiment_with_a_file_of_vectors(treebank):
     assert model.classify(ks.read_trees(treebank / "dev.txt")).tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.hub
+def test_fine_tuning_learns_under_another_encoder(treebank):
+    pytest.importorskip("keras_hub")
+    encoder = "--encoder", "hf://sentence-transformers/all-MiniLM-L6-v2", "--layers", 2
+    printed = example("fine_tune", "--data", treebank, *encoder, "--epochs", 4, cwd=treebank)
+    assert printed.splitlines()[-1] == "test accuracy: roots 100.0%, phrases 100.0%"
+
+
 def test_sentiment_explains_a_typed_sentence(treebank):
     arguments = "A superb film", "--data", treebank, "--output", "model.keras", "--export", "served"
     *_, explained, last = example("sentiment", *arguments, cwd=treebank).splitlines()
@@ -61,7 +69,7 @@ def test_the_other_tasks_learn_with_no_data_given(name, epochs, low, high, tmp_p
 def test_the_quick_reproduction_fills_every_row_and_resumes(treebank):
     arguments = "--data", treebank, "--quick", "--output", "results"
     printed = example("reproduce_paper", *arguments, cwd=treebank)
-    assert len(re.findall(r"^\| [^|]+ \| \d+\.\d \|", printed, re.MULTILINE)) == 14
+    assert len(re.findall(r"^\| [^|]+ \| \d+\.\d \|", printed, re.MULTILINE)) == 15
     assert (treebank / "results" / "paper.png").stat().st_size > 10_000
     saved = {path: path.stat().st_mtime_ns for path in treebank.glob("results/*.json")}
     assert example("reproduce_paper", *arguments, cwd=treebank) == printed

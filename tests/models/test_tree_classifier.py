@@ -38,6 +38,17 @@ def test_it_learns_from_any_kind_of_labels(labels, expected, on_nodes):
     assert scores["root_accuracy"] == scores.get("nodes_accuracy", 1) == 1
 
 
+def test_respelling_ignores_case_and_is_kept_in_the_config():
+    shouted = [TEXTS[0].upper(), "(1 Film)"]
+    model = randomize(classifier(respell=True))
+    copy = ks.TreeClassifier.from_config(model.get_config())
+    plain = classifier()
+    for other in (copy, plain):
+        other.set_weights(model.get_weights())
+    assert_close(copy.probabilities(shouted), plain.probabilities(TEXTS[::2]))
+    assert not np.allclose(plain.probabilities(shouted), plain.probabilities(TEXTS[::2]))
+
+
 def test_classify_agrees_with_predict_in_any_batches_and_follows_training():
     trees = ks.listops_trees(7, seed=0)
     model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, ks.SLSTMCell(8), 8)
