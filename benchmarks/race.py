@@ -35,8 +35,11 @@ class Result:
 
 
 def share_the_gpu() -> None:
-    """For this process and those that it starts, each of which would take all its memory."""
+    """For this process and those that it starts."""
+    # Each would take all its memory.
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+    # By default, some contestants would round their products to ten bits, and others not.
+    os.environ |= {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
 
 
 def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
