@@ -135,7 +135,7 @@ def tree_dataset(
         return (dense, *rest) if rest else dense
 
     widest = max(node_room(corpus.inputs["tokens"]) for corpus in keras.tree.flatten(corpora))
-    lengths = None
+    lengths: Any = None
     if pieces is not None:
         lengths = sum(corpus.inputs[PIECES].row_lengths() for corpus in keras.tree.flatten(corpora))
     order = Order(size, batch_size, shuffle, seed, lengths)
