@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
 
 
@@ -17,6 +18,11 @@ def rounded_up(size: Tensor, per_doubling: int = 8, smallest: int = 1) -> Tensor
     xp, grains = library_for(size), 2 ** np.arange(27, dtype="int32")
     grain = xp.max(xp.where(xp.less_equal(grains, size // per_doubling), grains, 1))
     return as_size(xp.maximum(divided_up(size, grain) * grain, smallest))
+
+
+def width_for(length: int) -> int:
+    """The columns for rows of at most this length. With static shapes, one of a few numbers."""
+    return rounded_up(length, 2, smallest=8) if backend.has_static_shapes else max(length, 1)
 
 
 def library_for(*sizes: Tensor) -> Any:

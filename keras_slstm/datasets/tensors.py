@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_slstm._backend import backend
-from keras_slstm._engine.sizes import rounded_up
+from keras_slstm._engine.sizes import rounded_up, width_for
 from keras_slstm.datasets.batches import as_tensors
 from keras_slstm.datasets.further_inputs import PIECES, Encoding, add_features
 from keras_slstm.datasets.ragged import Ragged
@@ -64,8 +63,7 @@ def padded_inputs(inputs: dict[str, Ragged], width: int, has_pieces: bool) -> di
         if name == "children":
             return rows.padded(-1, width, rounded_up(rows.values.longest(), 1, smallest=2))
         if name == PIECES and has_pieces:
-            # An encoder pays dearly for padding, which only JAX needs.
-            return rows.padded(0, node_room(rows) if backend.has_static_shapes else rows.longest())
+            return rows.padded(0, width_for(rows.longest()))
         return rows.padded("" if rows.values.dtype.kind in "OSU" else 0, width)
 
     return {name: dense(name, rows) for name, rows in inputs.items()}

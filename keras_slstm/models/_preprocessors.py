@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.sizes import divided_up, rounded_up
+from keras_slstm._engine.sizes import divided_up, rounded_up, width_for
 from keras_slstm.datasets.labels import UNLABELLED
 from keras_slstm.datasets.packing import Packing
 from keras_slstm.datasets.ragged import Ragged
@@ -34,11 +34,6 @@ class Preprocessor(Protocol):
 
     def __call__(self, x: Any, y: Any = None, weights: Any = None, shares: int = 1) -> Prepared:
         """`shares` is the number of devices, among which every array must divide evenly."""
-
-
-def width_for(length: int) -> int:
-    """The columns for rows of at most this length. With static shapes, one of a few numbers."""
-    return rounded_up(length, 2, smallest=8) if backend.has_static_shapes else max(length, 1)
 
 
 def ids_of_texts(texts: Any, reader: Reader) -> Ragged:

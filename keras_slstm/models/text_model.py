@@ -9,14 +9,14 @@ import numpy as np
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.sizes import rounded_up
+from keras_slstm._engine.sizes import rounded_up, width_for
 from keras_slstm._typing import Tensor
 from keras_slstm.datasets.ragged import Ragged
 from keras_slstm.models._batching import like_lengths
 from keras_slstm.models._built_in import BuiltInModel
 from keras_slstm.models._network import NETWORK, Network
 from keras_slstm.models._plain_data import Field
-from keras_slstm.models._preprocessors import TextPreprocessor, width_for
+from keras_slstm.models._preprocessors import TextPreprocessor
 from keras_slstm.text.pieces import Pieces
 from keras_slstm.text.vocabulary import EMPTY_ID
 from keras_slstm.training import NodeAccuracy, NodeCrossentropy
