@@ -1,6 +1,6 @@
 """Trains a language model on a text file, or on Python's own help pages, and writes with it.
 
-The last tenth of the text is the test part, and the end of the rest is the dev part.
+The last tenth of the text is the test part, and one end of the rest is the dev part.
 """
 
 import argparse
@@ -29,6 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     add, whole = parser.add_argument, positive(int)
     add("file", nargs="?", type=existing_path, help="plain text")
     add("--sequence-length", type=whole, default=64, help="steps that a gradient goes back")
+    add("--dev-first", action="store_true", help="take dev from the start: train up to the test")
     add("--tie-embeddings", action="store_true", help="use the embeddings as output weights")
     add("--feed-forward", type=whole, metavar="N", help="train the baseline that sees N tokens")
     add("--prompt", default="The ", help="what to go on from")
@@ -39,7 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def split_text(text: str, split: str) -> tuple[str, str, str]:
+def split_text(text: str, split: str, dev_first: bool) -> tuple[str, str, str]:
     """The training, dev and test parts, cut between tokens."""
 
     def cut(text: str, share: float) -> tuple[str, str]:
@@ -49,7 +50,10 @@ def split_text(text: str, split: str) -> tuple[str, str, str]:
         return text[:at], text[at:]
 
     rest, test = cut(text, 0.9)
-    train, dev = cut(rest, 1 - DEV_SHARE)
+    if dev_first:
+        dev, train = cut(rest, DEV_SHARE)
+    else:
+        train, dev = cut(rest, 1 - DEV_SHARE)
     if not (train.strip() and dev.strip() and test.strip()):
         raise ValueError("The text is too short to cut into training, dev and test parts.")
     return train, dev, test
@@ -78,7 +82,7 @@ def main() -> None:
     run = Run(make_parser(), WRITING_FLAGS)
     args = run.args
     text = read_text(args.file, args.encoding) if args.file else python_reference()
-    train, dev, test = split_text(text, args.split)
+    train, dev, test = split_text(text, args.split, args.dev_first)
 
     model = run.start(text, lambda: new_model(args, train), metrics=[ks.NatsPerToken()])
     writing = {name: getattr(args, name) for name in WRITING_FLAGS}

@@ -121,3 +121,11 @@ def test_tokens_stay_text_in_the_attention_plot(example, tmp_path):
     model, text = ks.Seq2Seq(tokens, tokens, ks.ElmanCell(4)), " ".join([*tokens, "\x07"])
     example("translate").plot_attention(model, text, text, tmp_path / "plot.svg")
     assert {*tokens, r"\x07"} <= set(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize(("dev_first", "order"), [(False, (0, 1, 2)), (True, (1, 0, 2))])
+def test_the_parts_of_a_text_do_not_overlap(example, dev_first, order):
+    text = " ".join(map(str, range(1000, 2000)))
+    parts = example("generate").split_text(text, "whitespace", dev_first)
+    assert "".join(parts[index] for index in order) == text
+    assert [len(part.split()) for part in parts] == pytest.approx([873, 27, 100], abs=1)
