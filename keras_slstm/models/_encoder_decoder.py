@@ -67,6 +67,8 @@ class EncoderDecoder(Network):
         add_vectors(source_words, options, options.split[0])
         source_words.build((None, None))
         words.build((None, None))
+        # Left to learn how common each token is, the tanh layers saturate, and training stalls.
+        words.start_at_zipfs_law()
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         target = inputs["target"]

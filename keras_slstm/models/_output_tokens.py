@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from keras_slstm._backend import backend
@@ -41,6 +42,11 @@ class OutputTokens(ScaledEmbedding):
             shape = (self.size, self.feature_dim)
             self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel", autocast=False)
         self.bias = self.add_weight((self.size,), "zeros", name="bias", autocast=False)
+
+    def start_at_zipfs_law(self) -> None:
+        """Gives each token odds of 1 / its rank, in a vocabulary that has the commonest first."""
+        ranks = np.maximum(np.arange(self.size) - END_ID, 1)
+        self.bias.assign(np.log(ranks).mean() - np.log(ranks))
 
     def logits(self, features: Tensor) -> Tensor:
         """Logits in the precision of the weights, however low that of the product."""

@@ -38,6 +38,18 @@ def test_steps_give_the_logits_of_the_teacher_forced_pass(model):
         assert_close(logits, expected[:, position])
 
 
+def test_a_new_model_need_not_learn_how_common_each_token_is():
+    words, odds = [f"w{rank}" for rank in range(2000)], 1 / np.arange(1, 2001)
+    shares = odds / odds.sum()
+    drawn = np.random.default_rng(0).choice(2000, (50, 30), p=shares)
+    texts = [" ".join(words[rank] for rank in row) for row in drawn]
+    keras.utils.set_random_seed(0)
+    model = ks.Seq2Seq(words, words, ks.BasicLSTMCell(8), embedding_dim=8, split="whitespace")
+    logits, labels = map(np.concatenate, zip(*teacher_forced(model, texts, texts), strict=True))
+    # Equal odds would cost two nats more.
+    assert nats_of(logits, labels).mean() < -np.log(shares[drawn]).mean() + 0.4
+
+
 def test_padding_counts_in_no_loss_or_metric(model):
     alone = [teacher_forced(model, [a], [b])[0] for a, b in zip(TEXTS, TEXTS[::-1], strict=True)]
     logits, labels = (np.concatenate(part) for part in zip(*alone, strict=True))
