@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,12 @@ CELLS = {"slstm": ks.SLSTMCell, "rvnn": ks.RecursiveCell, "rntn": ks.RNTNCell}
 PENN_BRACKETS = ("-LRB-", "-RRB-")
 # Of all steps, about this many of the last make up the average of the weights.
 AVERAGED_SHARE = 0.27
+#: For each kind of vectors from RoBERTa, the model and the layers that are averaged.
+ROBERTA = {
+    "static": ("roberta-base", ()),
+    "contextual": ("roberta-base", range(7, 12)),
+    "large": ("roberta-large", range(13, 24)),
+}
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,7 @@ BEST = {
         epochs=6,
     ),
 }
+BEST["large"] = BEST["contextual"]
 
 
 @dataclass
@@ -93,36 +100,39 @@ class Pretrained:
 
 
 def load_pretrained(splits: Splits, kind: str | None, member: str | None = None) -> Pretrained:
-    """`kind` is `None`, "static", "contextual", or the path of a file of vectors."""
-    if kind in ("static", "contextual"):
-        return roberta(splits, contextual=kind == "contextual")
+    """`kind` is `None`, a key of `ROBERTA`, or the path of a file of vectors."""
+    if kind in ROBERTA:
+        return roberta(splits, *ROBERTA[kind])
     return Pretrained(kind and ks.read_word_vectors(kind, member=member))
 
 
-def roberta(splits: Splits, contextual: bool) -> Pretrained:
+def roberta(splits: Splits, model: str, layers: Sequence[int]) -> Pretrained:
     """RoBERTa's vectors for these trees. They take minutes, so they are kept in Keras's cache."""
     trees = [tree for split in splits.values() for tree in split]
     digest = hashlib.sha256(repr([(t.tokens, t.children) for t in trees]).encode()).hexdigest()
     folder = Path(
-        os.environ.get("KERAS_HOME", Path.home() / ".keras"), "datasets", f"roberta-{digest[:16]}"
+        os.environ.get("KERAS_HOME", Path.home() / ".keras"), "datasets", f"{model}-{digest[:16]}"
     )
 
     def cached(name: str, compute: Callable) -> dict[str, np.ndarray]:
         if not (folder / name).exists():
             print(f"Computing {folder / name}")
             folder.mkdir(parents=True, exist_ok=True)
-            np.savez(folder / "partial.npz", **compute(ks.RobertaVectors()))
+            encoder = ks.RobertaVectors(f"hf://FacebookAI/{model}")
+            np.savez(folder / "partial.npz", **compute(encoder))
             (folder / "partial.npz").replace(folder / name)
         return np.load(folder / name)
 
     words = [word for tree in trees for word in tree.words]
     table = cached("static.npz", lambda encoder: encoder.static(words)._asdict())
     vectors = ks.WordVectors(tuple(table["words"].tolist()), table["vectors"])
-    if not contextual:
+    if not layers:
         return Pretrained(vectors)
     rows = cached(
         "contextual.npz",
-        lambda encoder: {name: np.concatenate(encoder.contextual(splits[name])) for name in splits},
+        lambda encoder: {
+            name: np.concatenate(encoder.contextual(splits[name], layers)) for name in splits
+        },
     )
     ends = {
         name: np.cumsum([len(tree) for tree in split[:-1]], dtype=int)

@@ -74,6 +74,7 @@ ROWS = [
         5,
         pretrained="contextual",
     ),
+    Row("Best, a large encoder", (None, None), _sst.BEST["large"], 5, pretrained="large"),
 ]
 
 

@@ -23,7 +23,8 @@ parser.add_argument(
     nargs="?",
     const="contextual",
     metavar="KIND",
-    help="RoBERTa's 'contextual' (the default) or 'static' vectors, or a GloVe or word2vec file",
+    help="RoBERTa's 'contextual' (the default), 'large' or 'static' vectors, "
+    "or a GloVe or word2vec file",
 )
 parser.add_argument("--member", help="the file of vectors to read, in a zip archive of several")
 parser.add_argument("--epochs", type=int)
@@ -33,7 +34,7 @@ parser.add_argument("--parser", action="store_true", help="train a parser too, f
 parser.add_argument("--export", type=Path, help="a folder of versions for TensorFlow Serving")
 options = parser.parse_args()
 with_parser = options.parser or options.sentences
-if with_parser and options.pretrained == "contextual":
+if with_parser and options.pretrained in ("contextual", "large"):
     parser.error("typed text has no contextual vectors: use --pretrained static, or a file")
 if not all(map(ks.build_vocabulary, options.sentences)):
     parser.error("a sentence holds no words")
