@@ -63,6 +63,15 @@ def plus_bias(product: Tensor, bias: Tensor | None) -> Tensor:
     return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)
 
 
+def standardized(x: Tensor, epsilon: float) -> Tensor:
+    """`x` with a mean of 0 and a variance of 1 along its last axis."""
+    # A variance overflows or vanishes in half precision.
+    wide = ops.cast(x, "float64" if "float64" in str(x.dtype) else "float32")
+    centred = wide - ops.mean(wide, axis=-1, keepdims=True)
+    variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
+    return ops.cast(centred * ops.rsqrt(variance + epsilon), x.dtype)
+
+
 # `SimpleRNNCell` brings Keras's standard cell arguments, and deriving from it is the public way
 # to have `keras.layers.RNN` draw one dropout mask for each sequence.
 class Cell(keras.layers.SimpleRNNCell):

@@ -10,10 +10,10 @@ from keras import ops
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Config, Shape, Tensor
 from keras_slstm.cells._conversion import converted, require_built
-from keras_slstm.cells.base import Linear, MemoryCell
+from keras_slstm.cells.base import Linear, MemoryCell, standardized
 from keras_slstm.cells.sequence_cell import SequenceCell
 
-_KNOWS_CLIPPING = "knows_clipping"
+_CLIPPED = "knows_clipping"
 
 
 class _ChainLSTMCell(MemoryCell, SequenceCell):
@@ -196,11 +196,7 @@ class LayerNormLSTMCell(_ChainLSTMCell):
         return sigma(o) * tanh(self._normalize(c, self.memory_gain, self.memory_bias)), c
 
     def _normalize(self, x: Tensor, gain: Tensor, bias: Tensor | None = None) -> Tensor:
-        # A variance overflows or vanishes in half precision.
-        wide = ops.cast(x, "float64" if self.compute_dtype == "float64" else "float32")
-        centred = wide - ops.mean(wide, axis=1, keepdims=True)
-        variance = ops.mean(ops.square(centred), axis=1, keepdims=True)
-        scaled = ops.cast(centred * ops.rsqrt(variance + self.epsilon), x.dtype) * gain
+        scaled = standardized(x, self.epsilon) * gain
         return scaled if bias is None else scaled + bias
 
     def get_config(self) -> Config:
@@ -220,7 +216,7 @@ class MemoryLSTMCell(_ChainLSTMCell):
     Args:
         units: The width of `h` and `c`.
         memory_clip: The bound on `c`. Without one, a long text drives the gates to 0 or 1, and
-            nothing is learned. Loading weights from 0.1.0, which had no bound, takes it off.
+            nothing is learned. Loading weights saved without a bound, as in 0.1.0, takes it off.
         **kwargs: `zoneout`, `weight_dropout`, and the arguments of `keras.layers.LSTMCell`.
 
     Call arguments:
@@ -255,10 +251,11 @@ class MemoryLSTMCell(_ChainLSTMCell):
 
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
-        store[_KNOWS_CLIPPING] = np.ones(1)
+        if self.memory_clip is not None:
+            store[_CLIPPED] = np.ones(1)
 
     def load_own_variables(self, store: Any) -> None:
         keys = list(store.keys())
-        super().load_own_variables({key: store[key] for key in keys if key != _KNOWS_CLIPPING})
-        if _KNOWS_CLIPPING not in keys:
+        super().load_own_variables({key: store[key] for key in keys if key != _CLIPPED})
+        if _CLIPPED not in keys:
             self.memory_clip = None

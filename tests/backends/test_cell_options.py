@@ -132,6 +132,9 @@ def test_a_memory_lstm_is_bounded_unless_it_was_stored_without_a_bound(tmp_path)
     for expected in (1, None):
         (loaded := model()).load_weights(path)
         assert loaded.layers[0].cell.memory_clip == expected
+        loaded.save_weights(path)
+        (again := model()).load_weights(path)
+        assert again.layers[0].cell.memory_clip == expected
         with h5py.File(path, "r+") as file:
             file["layers/fast_rnn/cell/vars"].pop("knows_clipping", None)
 
