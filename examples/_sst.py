@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,10 @@ class Pretrained:
     features: dict[str, list[np.ndarray]] | None = None
 
 
+def is_contextual(kind: str | None) -> bool:
+    return kind in ROBERTA and bool(ROBERTA[kind][1])
+
+
 def load_pretrained(splits: Splits, kind: str | None, member: str | None = None) -> Pretrained:
     """`kind` is `None`, a key of `ROBERTA`, or the path of a file of vectors."""
     if kind in ROBERTA:
@@ -114,12 +119,13 @@ def roberta(splits: Splits, model: str, layers: Sequence[int]) -> Pretrained:
         os.environ.get("KERAS_HOME", Path.home() / ".keras"), "datasets", f"{model}-{digest[:16]}"
     )
 
+    encoder = cache(lambda: ks.RobertaVectors(f"hf://FacebookAI/{model}"))
+
     def cached(name: str, compute: Callable) -> dict[str, np.ndarray]:
         if not (folder / name).exists():
             print(f"Computing {folder / name}")
             folder.mkdir(parents=True, exist_ok=True)
-            encoder = ks.RobertaVectors(f"hf://FacebookAI/{model}")
-            np.savez(folder / "partial.npz", **compute(encoder))
+            np.savez(folder / "partial.npz", **compute(encoder()))
             (folder / "partial.npz").replace(folder / name)
         return np.load(folder / name)
 
@@ -129,7 +135,7 @@ def roberta(splits: Splits, model: str, layers: Sequence[int]) -> Pretrained:
     if not layers:
         return Pretrained(vectors)
     rows = cached(
-        "contextual.npz",
+        f"layers-{'-'.join(map(str, layers))}.npz",
         lambda encoder: {
             name: np.concatenate(encoder.contextual(splits[name], layers)) for name in splits
         },

@@ -34,7 +34,7 @@ parser.add_argument("--parser", action="store_true", help="train a parser too, f
 parser.add_argument("--export", type=Path, help="a folder of versions for TensorFlow Serving")
 options = parser.parse_args()
 with_parser = options.parser or options.sentences
-if with_parser and options.pretrained in ("contextual", "large"):
+if with_parser and _sst.is_contextual(options.pretrained):
     parser.error("typed text has no contextual vectors: use --pretrained static, or a file")
 if not all(map(ks.build_vocabulary, options.sentences)):
     parser.error("a sentence holds no words")
