@@ -37,6 +37,17 @@ def test_it_loads_with_its_predictions_and_optimizer(path):
     assert as_numpy(model.optimizer.iterations) == 1
 
 
+def test_a_new_seq2seq_gives_the_answers_of_old_weights(tmp_path):
+    path = FOLDER / "0.1.0" / "seq2seq.keras"
+    old = keras.saving.load_model(path, compile=False)
+    new, copy = (ks.Seq2Seq.from_config(old.get_config()) for _ in range(2))
+    new.load_weights(path)
+    copy.set_weights([np.zeros(()), *old.get_weights()[1:]])
+    new.save(tmp_path / "again.keras")
+    for model in (new, copy, keras.saving.load_model(tmp_path / "again.keras")):
+        assert_close(predictions(model), predictions(old), 0)
+
+
 def test_a_stored_classifier_keeps_its_parser():
     folder, texts = FOLDER / "0.2.0", ["A fine film, a film!", "film a fine a film"]
     model = keras.saving.load_model(folder / "tree_classifier_with_parser.keras")

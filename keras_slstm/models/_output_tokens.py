@@ -13,6 +13,12 @@ from keras_slstm.models.token_embedding import TokenEmbedding
 from keras_slstm.text.vocabulary import END_ID, END_TOKEN, START_TOKEN
 
 
+def _zipfs_law(shape: Shape, dtype: Any = None) -> Tensor:
+    """Odds of 1 / rank. Stacked layers that must learn how common each token is can saturate."""
+    logs = np.log(np.maximum(np.arange(*shape) - END_ID, 1))
+    return ops.convert_to_tensor(logs.mean() - logs, dtype)
+
+
 class ScaledEmbedding(TokenEmbedding):
     """Vectors of about unit size from small weights, which an output layer can then share."""
 
@@ -41,12 +47,7 @@ class OutputTokens(ScaledEmbedding):
         if not self.tied:
             shape = (self.size, self.feature_dim)
             self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel", autocast=False)
-        self.bias = self.add_weight((self.size,), "zeros", name="bias", autocast=False)
-
-    def start_at_zipfs_law(self) -> None:
-        """Gives each token odds of 1 / its rank, in a vocabulary that has the commonest first."""
-        ranks = np.maximum(np.arange(self.size) - END_ID, 1)
-        self.bias.assign(np.log(ranks).mean() - np.log(ranks))
+        self.bias = self.add_weight((self.size,), _zipfs_law, name="bias", autocast=False)
 
     def logits(self, features: Tensor) -> Tensor:
         """Logits in the precision of the weights, however low that of the product."""

@@ -31,7 +31,7 @@ class FeedForwardLanguageModel(NextTokenModel):
     outputs and methods are those of `LanguageModel`.
 
     Args:
-        vocabulary: The known tokens.
+        vocabulary: The known tokens, at best with the commonest first.
         context: How many tokens a prediction sees.
         units: The width of the hidden layer.
         embedding_dim: The width of a token's vector.

@@ -38,7 +38,7 @@ class LanguageModel(NextTokenModel):
     last. Every other row and call starts from zero states.
 
     Args:
-        vocabulary: The known tokens.
+        vocabulary: The known tokens, at best with the commonest first.
         cell: A template for each layer. By default, `BasicLSTMCell(256)`.
         embedding_dim: The width of a token's vector.
         dropout: The rate on the outputs of each layer.

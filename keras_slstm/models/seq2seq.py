@@ -39,7 +39,7 @@ class Seq2Seq(TextModel):
 
     Args:
         source_vocabulary: The known tokens of the source language.
-        target_vocabulary: The tokens that it can write, commonest first, or it learns more slowly.
+        target_vocabulary: The tokens that it can write, at best with the commonest first.
         cell: A template for each layer and direction. By default, `BasicLSTMCell(256)`.
         attention: Whether each decoder layer attends to the source.
         embedding_dim: The width of a token's vector.

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import keras_slstm as ks
 from tests.helpers import assert_close, randomize, weights_of
-from tests.models.text_models import WORDS, nats_of, small_model
+from tests.models.text_models import WORDS, by_zipfs_law, nats_of, small_model
 
 TOKENS = np.random.default_rng(0).choice([*WORDS, "unseen"], 23).tolist()
 TEXT = " ".join(TOKENS)
@@ -33,6 +33,16 @@ def whole_pass_nats(model, tokens):
     """The cross-entropy of each token, from one pass with no windows and no padding."""
     ids = [model.output_tokens.index(token) if token in WORDS else 1 for token in tokens]
     return nats_of(model(tf.constant([[START, *tokens[:-1]]]))[0], ids)
+
+
+def test_a_new_model_need_not_learn_how_common_each_token_is():
+    words, [text], nats = by_zipfs_law(2000, (1, 1500))
+    keras.utils.set_random_seed(0)
+    model = ks.LanguageModel(words, ks.BasicLSTMCell(8), embedding_dim=8)
+    tokens = text.split()
+    logits = model(tf.constant([[START, *tokens[:-1]]]))[0]
+    # Equal odds would cost two nats more.
+    assert nats_of(logits, list(map(model.output_tokens.index, tokens))).mean() < nats + 0.4
 
 
 def test_states_carry_across_batches_and_padding_counts_for_nothing(recurrent):

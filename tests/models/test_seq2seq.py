@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import keras_slstm as ks
 from tests.helpers import assert_close, randomize
-from tests.models.text_models import TEXTS, WORDS, nats_of, small_model
+from tests.models.text_models import TEXTS, WORDS, by_zipfs_law, nats_of, small_model
 
 START_ID, END_ID = 2, 3
 VARIANTS = {
@@ -39,15 +39,23 @@ def test_steps_give_the_logits_of_the_teacher_forced_pass(model):
 
 
 def test_a_new_model_need_not_learn_how_common_each_token_is():
-    words, odds = [f"w{rank}" for rank in range(2000)], 1 / np.arange(1, 2001)
-    shares = odds / odds.sum()
-    drawn = np.random.default_rng(0).choice(2000, (50, 30), p=shares)
-    texts = [" ".join(words[rank] for rank in row) for row in drawn]
+    words, texts, nats = by_zipfs_law(2000, (50, 30))
     keras.utils.set_random_seed(0)
     model = ks.Seq2Seq(words, words, ks.BasicLSTMCell(8), embedding_dim=8, split="whitespace")
     logits, labels = map(np.concatenate, zip(*teacher_forced(model, texts, texts), strict=True))
     # Equal odds would cost two nats more.
-    assert nats_of(logits, labels).mean() < -np.log(shares[drawn]).mean() + 0.4
+    assert nats_of(logits, labels).mean() < nats + 0.4
+
+
+@pytest.mark.slow
+def test_two_layers_learn_with_the_rarest_tokens_first():
+    words, texts, nats = by_zipfs_law(500, (4800, 4))
+    keras.utils.set_random_seed(0)
+    options = {"num_layers": 2, "bidirectional": False, "split": "whitespace"}
+    model = ks.Seq2Seq(words, words[::-1], ks.BasicLSTMCell(32), embedding_dim=32, **options)
+    model.compile(ks.LazyAdam(0.02), metrics=[])
+    history = model.fit(model.make_dataset(texts, texts, seed=0), shuffle=False, verbose=0).history
+    assert history["loss"][0] < 0.7 * nats
 
 
 def test_padding_counts_in_no_loss_or_metric(model):

@@ -44,3 +44,12 @@ def nats_of(logits, labels):
     """The cross-entropy of each row."""
     logits = np.asarray(logits, "float64")
     return np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(labels)), labels]
+
+
+def by_zipfs_law(size, shape):
+    """Words with the commonest first, texts of them, and what their frequencies leave to guess."""
+    words, odds = [f"w{rank}" for rank in range(size)], 1 / np.arange(1, size + 1)
+    shares = odds / odds.sum()
+    drawn = np.random.default_rng(0).choice(size, shape, p=shares)
+    texts = [" ".join(words[rank] for rank in row) for row in drawn]
+    return words, texts, -np.log(shares[drawn]).mean()
