@@ -132,7 +132,8 @@ def is_built_in(cell: Cell) -> bool:
         type(cell).__module__.startswith("keras_slstm.")
         and not own.keys() & {"project", "step", "leaf"}
         and all(function in vars(keras.activations).values() for function in activations)
-        and not any(ops.is_tensor(value) for value in own.values())
+        # On TensorFlow a variable counts as a tensor too.
+        and not any(ops.is_tensor(x) and not isinstance(x, keras.Variable) for x in own.values())
     )
 
 
