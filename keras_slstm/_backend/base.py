@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_slstm._backend.buffers import Buffers
 from keras_slstm._backend.steps import Steps
 from keras_slstm._typing import Shape, Tensor
 
@@ -23,9 +24,9 @@ class Loop(Enum):
     """Which of the engine's loops suits a call."""
 
     PLAIN = auto()
-    COMPILED = auto()
-    #: Compiled, for a call that is certain to need no gradient.
-    COMPILED_FORWARD = auto()
+    BUFFERED = auto()
+    #: The same, for a call that is certain to need no gradient.
+    BUFFERED_FORWARD = auto()
 
 
 class Spec(NamedTuple):
@@ -168,6 +169,14 @@ class Backend:
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
         """The sum of the rows that have each of the ids `0…count − 1`. There is no other id."""
         return ops.segment_sum(values, ids, count)
+
+    def run_sums(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        """`segment_sum` for `ids` that are in order and leave none out."""
+        return self.segment_sum(values, ids, count)
+
+    def repeated(self, values: Tensor, ids: Tensor) -> Tensor:
+        """`take` for such `ids`."""
+        return self.take(values, ids)
 
     def argsort(self, keys: Tensor) -> Tensor:
         """The int32 order that sorts `keys`, and keeps that of equal ones."""
@@ -347,14 +356,13 @@ class Backend:
 
         return call
 
-    # The compiled loop, which only a back end with XLA has
+    # The buffered loop, which only a back end that traces has
+
+    #: For windows of fixed shapes, and for those of any size.
+    compiled = in_place = Buffers()
 
     def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
         return Loop.PLAIN
-
-    def compiled(self, function: Callable) -> Callable:
-        """`function` under XLA. It is compiled for each new shape of its arguments."""
-        raise NotImplementedError
 
     def trace(self, function: Callable, *specs: Any) -> Traced:
         """Runs `function` once, now, on a nest of symbolic tensors for each nest of `Spec`s."""
@@ -375,14 +383,6 @@ class Backend:
 
         `forward(arguments)` gives the same results, and those records.
         """
-        raise NotImplementedError
-
-    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
-        """`size` rows from `start`, where a new `start` costs no compilation."""
-        raise NotImplementedError
-
-    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
-        """`values[indices] += rows`, in which repeated indices add up."""
         raise NotImplementedError
 
 

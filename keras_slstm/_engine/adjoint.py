@@ -1,10 +1,11 @@
-"""The compiled loop, and the loop backwards that takes its gradient.
+"""The buffered loop, and the loop backwards that takes its gradient.
 
 Autodiff would copy the state buffers in each turn, and add a small product to each kernel's
 gradient. Here the buffers are written in place, and one product at the end gives each kernel's.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -12,7 +13,8 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop, Spec, Traced
-from keras_slstm._engine.routes import Branches, Chain, Plan, Route, Span, Window
+from keras_slstm._backend.buffers import Buffers, Rows
+from keras_slstm._engine.routes import Chain, Plan, Route, Span, Window
 from keras_slstm._engine.rows import count_rows
 from keras_slstm._engine.turn import Operands, Product, Step, Turn
 from keras_slstm._engine.weights import Weights
@@ -37,12 +39,12 @@ class _Arguments(NamedTuple):
 class _Records(NamedTuple):
     plan: Plan
     states: list[Tensor]
-    products: list[Tensor]
-    #: The changing variables' values before each turn.
-    changing: list[Tensor]
+    #: Logs of the products, and of the changing variables' values before each turn.
+    products: list[Any]
+    changing: list[Any]
 
 
-def run_compiled(
+def run_buffered(
     step: Step,
     weights: Weights,
     route: Route,
@@ -64,10 +66,11 @@ def run_compiled(
         buffer alone, whose given rows have no gradient, and each state after the last turn.
     """
     shared = [*map(backend.value_of, weights.variables), *weights.masked.values(), *constants]
+    slots = tuple(route.sources.shape[1:]) if hasattr(route, "sources") else ()
+    has_edges = bool(getattr(route, "edges", ()))
 
     def specs(nodes: int | None, reads: int | None) -> Operands:
-        slots = tuple(route.sources.shape[1:]) if isinstance(route, Branches) else ()
-        owners = [Spec((reads,), "int32")] * len(getattr(route, "edges", ()))
+        owners = [Spec((reads,), "int32")] * has_edges
         return Operands(
             [Spec((reads, *slots, x.shape[1]), x.dtype) for x in given] + owners,
             [Spec((nodes, *x.shape[1:]), x.dtype) for x in inputs],
@@ -76,7 +79,7 @@ def run_compiled(
 
     widths = route.widths()
     nodes, reads = widths[0]
-    example = specs(nodes or 3, reads or (7 if getattr(route, "edges", ()) else nodes or 3))
+    example = specs(nodes or 3, reads or (7 if has_edges else nodes or 3))
     turn = Turn(step, weights, example)
     if not turn.is_repeatable:
         raise NeedsPlainLoop
@@ -84,15 +87,16 @@ def run_compiled(
     # last only as long as the layer's call.
     forward = _for_each(widths, lambda *width: turn.trace_forward(specs(*width)))
     backward = _for_each(
-        widths if loop is Loop.COMPILED else [], lambda *width: turn.trace_backward(specs(*width))
+        widths if loop is Loop.BUFFERED else [], lambda *width: turn.trace_backward(specs(*width))
     )
-    passes = _Passes(turn.products, forward, backward)
+    buffers = route.buffers()
+    passes = _Passes(turn.products, forward, backward, buffers)
     changing = [backend.value_of(variable) for variable in turn.changing]
     captured = ([traced.captured for traced in traces] for traces in (forward, backward))
     arguments = _Arguments(route, given, inputs, shared, changing, *captured)
-    unrecorded = backend.compiled(lambda arguments: passes.forward(arguments, record=False)[0])
-    if loop is Loop.COMPILED:
-        recorded = backend.compiled(lambda arguments: passes.forward(arguments, record=True))
+    unrecorded = buffers.function(lambda arguments: passes.forward(arguments, record=False)[0])
+    if loop is Loop.BUFFERED:
+        recorded = buffers.function(lambda arguments: passes.forward(arguments, record=True))
         *results, changed = backend.with_gradient(unrecorded, recorded, passes.gradient, arguments)
     else:
         *results, changed = unrecorded(arguments)
@@ -108,13 +112,20 @@ def _for_each(widths: list[tuple], trace: Callable) -> list[Traced]:
 
 
 class _Passes:
-    def __init__(self, products: list[Product], forward: list[Traced], backward: list[Traced]):
+    def __init__(
+        self,
+        products: list[Product],
+        forward: list[Traced],
+        backward: list[Traced],
+        buffers: Buffers,
+    ):
         self._products, self._forward, self._backward = products, forward, backward
-        self._compiled_backward = backend.compiled(self._backward_loop)
+        self._buffers, self._run_backward = buffers, buffers.function(self._backward_loop)
 
     def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
         plan, first, room = a.route.plan(), count_rows(a.given[0]), count_rows(a.inputs[0])
-        is_chain = isinstance(a.route, Chain)
+        is_chain, own = isinstance(a.route, Chain), self._buffers.own
+        log = partial(self._buffers.log, plan.turns)
 
         def reading(window: Window, new: Any, states: list[Tensor], *_: Any) -> Operands:
             # The inputs are cut here too. Fused with that cut, a step may not be vectorized.
@@ -129,13 +140,13 @@ class _Passes:
             return new, (
                 list(map(window.nodes.moved(first).written, states, new)),
                 changed,
-                list(map(Span.written, spans, products, found)),
-                [Span(t, 1).written(h, x[None]) for h, x in zip(history, changing, strict=False)],
+                list(map(Span.logged, spans, products, found)),
+                [self._row(t).logged(h, x[None]) for h, x in zip(history, changing, strict=False)],
             )
 
-        states = [ops.pad(rows, [[0, room], [0, 0]]) for rows in a.given]
-        products = self._buffers(a, axis=1) if record else []
-        history = [ops.zeros((room, *x.shape), x.dtype) for x in a.changing if record]
+        states = [own(ops.pad(rows, [[0, room], [0, 0]])) for rows in a.given]
+        products = [log(*self._spec(a, product, 1)) for product in self._products if record]
+        history = [log((room, *x.shape), x.dtype) for x in a.changing if record]
         carry = states, a.changing, products, history
         last, (states, changed, products, history) = _each_turn(
             a.route, plan, 1, reading, turn, carry
@@ -144,7 +155,7 @@ class _Passes:
         return results, _Records(plan, states, products, history)
 
     def gradient(self, a: _Arguments, records: _Records, upstream: tuple) -> _Arguments:
-        d, factors, d_products = self._compiled_backward(a, records, *upstream[:2])
+        d, factors, d_products = self._run_backward(a, records, *upstream[:2])
         d_shared = list(d.shared)
         for index, x in factors.items():
             _, kernel, per_read = self._products[index]
@@ -176,15 +187,15 @@ class _Passes:
             return [own.where_live(own.of(d), 0) for d in d_states]
 
         def turn(t: Tensor, window: Window, choice: int, d_new: list, *carry: Any) -> tuple:
-            d_states, d_inputs, d_shared, d_captured, factors, d_products = carry
+            d_states, d_shared, d_captured, d_inputs, factors, d_products = carry
             spans, reads = self._spans(window), [*map(window.read, records.states)]
             operands = _operands(a, window, reads)._replace(shared=a.shared)
             if is_chain:
                 d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
             d_outside, (d, d_found), found = self._backward[choice].call(
                 a.backward_captured[choice],
-                (operands, list(map(Span.of, spans, records.products))),
-                [Span(t, 1).of(values)[0] for values in records.changing],
+                (operands, list(map(Span.recalled, spans, records.products))),
+                [self._row(t).recalled(values)[0] for values in records.changing],
                 transposed,
                 d_new,
             )
@@ -193,28 +204,40 @@ class _Passes:
             ]
             return d_read, (
                 list(map(window.added, d_states, d_read)),
-                {i: window.nodes.live_written(x, d.inputs[i]) for i, x in d_inputs.items()},
                 {i: _added(x, d.shared[i]) for i, x in d_shared.items()},
                 [
                     {i: _added(x, d_outside[i]) if other == choice else x for i, x in xs.items()}
                     for other, xs in enumerate(d_captured)
                 ],
-                {i: spans[i].live_written(x, found[i]) for i, x in factors.items()},
-                {i: spans[i].live_written(x, d_found[i]) for i, x in d_products.items()},
+                {i: window.nodes.live_logged(x, d.inputs[i]) for i, x in d_inputs.items()},
+                {i: spans[i].live_logged(x, found[i]) for i, x in factors.items()},
+                {i: spans[i].live_logged(x, d_found[i]) for i, x in d_products.items()},
             )
 
+        # What a turn logs: its inputs' gradients, and both factors of each kernel's.
+        specs = [
+            _where_given(like.inputs, (Spec(ops.shape(x), x.dtype) for x in a.inputs)),
+            *(
+                _where_given(like_products, (self._spec(a, p, axis) for p in self._products))
+                for axis in range(2)
+            ),
+        ]
+        buffers, turns = self._buffers, records.plan.turns
         carry = (
-            [] if is_chain else d_states,
-            _where_given(like.inputs, map(ops.zeros_like, a.inputs)),
+            [] if is_chain else list(map(buffers.own, d_states)),
             _where_given(like.shared, map(_zero_total, a.shared)),
             [
                 {i: _zero_total(x) for i, x in enumerate(values) if _is_float(x)}
                 for values in a.backward_captured
             ],
-            *(_where_given(like_products, self._buffers(a, axis)) for axis in range(2)),
+            *({i: buffers.log(turns, *spec) for i, spec in group.items()} for group in specs),
         )
-        last, (d_states, d_inputs, d_shared, d_captured, factors, d_products) = _each_turn(
+        last, (d_states, d_shared, d_captured, *logs) = _each_turn(
             a.route, records.plan, -1, reading, turn, carry
+        )
+        d_inputs, factors, d_products = (
+            {i: buffers.joined(log, group[i].shape[0]) for i, log in found.items()}
+            for group, found in zip(specs, logs, strict=True)
         )
         d = keras.tree.map_structure(lambda _: None, a)._replace(
             given=last if is_chain else [d[:first] for d in d_states],
@@ -227,15 +250,15 @@ class _Passes:
     def _spans(self, window: Window) -> list[Span]:
         return [window.reads if product.per_read else window.nodes for product in self._products]
 
-    def _buffers(self, a: _Arguments, axis: int) -> list[Tensor]:
-        """For each product, zeros that are as wide as one axis of its kernel."""
-        return [
-            ops.zeros(
-                (count_rows(a.route.sources if per_read else a.inputs[0]), a.shared[k].shape[axis]),
-                a.shared[k].dtype,
-            )
-            for _, k, per_read in self._products
-        ]
+    def _row(self, index: Tensor) -> Span:
+        return Span(self._buffers, Rows(index, index, 1))
+
+    @staticmethod
+    def _spec(a: _Arguments, product: Product, axis: int) -> Spec:
+        """That of a product's log, as wide as one axis of its kernel."""
+        kernel = a.shared[product.kernel]
+        rows = count_rows(a.route.sources if product.per_read else a.inputs[0])
+        return Spec((rows, kernel.shape[axis]), kernel.dtype)
 
 
 def _operands(a: _Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
@@ -289,9 +312,9 @@ def _each_turn(
     return None, backend.while_loop(is_left, every_run, start)[1]
 
 
-def _where_given(gradients: list[Any], zeros: Iterable[Tensor]) -> dict[int, Tensor]:
-    """The loop carries a total only for what has a gradient."""
-    return {index: total for index, total in enumerate(zeros) if gradients[index] is not None}
+def _where_given[T](gradients: list[Any], starts: Iterable[T]) -> dict[int, T]:
+    """The loop carries something only for what has a gradient."""
+    return {index: start for index, start in enumerate(starts) if gradients[index] is not None}
 
 
 def _listed(totals: dict[int, Tensor], like: list[Tensor]) -> list[Tensor | None]:

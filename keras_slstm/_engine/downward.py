@@ -6,12 +6,13 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_buffered
+from keras_slstm._engine.branches import Branches, lane_counts
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.routes import Branches, lane_counts
+from keras_slstm._engine.routes import Levels, Route
 from keras_slstm._engine.rows import filled_up, indices, starts_of, take, with_last
-from keras_slstm._engine.schedule import buffer_room, room_for, schedule_of
+from keras_slstm._engine.schedule import room_for, schedule_of
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._engine.upward import Computed
 from keras_slstm._engine.weights import Weights
@@ -40,16 +41,19 @@ def run_downward(
     features = masks.dropped(take(outputs, in_order(below.places)), lambda: trees)
     inputs = [cell.project(features), *masks.recurrent(trees)]
     places, zeros = plan.ranks + 1, cell.get_initial_state(1)
+    counts = plan.level_sizes(nodes.real)
     if loop is not Loop.PLAIN:
-        lanes = lane_counts(buffer_room(room))
-        above = in_order(take(with_last(places, 0), forest.parents))
-        above, *filled = (filled_up(x, buffer_room(room) + lanes[-1]) for x in (above, *inputs))
-        route = Branches(count, above, above, list(map(indices, lanes)), [])
+        above, filled = in_order(take(with_last(places, 0), forest.parents)), inputs
+        route: Route = Levels.of(counts, counts, above)
+        if backend.has_static_shapes:
+            lanes = lane_counts(room)
+            above, *filled = (filled_up(x, room + lanes[-1]) for x in (above, *inputs))
+            route = Branches(count, above, above, list(map(indices, lanes)), [])
         with suppress(NeedsPlainLoop):
-            states, _ = run_compiled(step, weights, route, zeros, filled, [], loop)
+            states, _ = run_buffered(step, weights, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
-    counts, matmul = plan.level_sizes(nodes.real), weights.read_once()
+    matmul = weights.read_once()
     in_level = plan.ranks - take(starts_of(counts), plan.levels)
     above = in_order(take(with_last(in_level, 0), forest.parents))
 

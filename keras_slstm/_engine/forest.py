@@ -126,7 +126,7 @@ def read_forest(children: Any, num_nodes: Tensor | None = None) -> Forest:
     if backend.has_ragged and not backend.raises_safely():
         raise ValueError(
             "A tree layer cannot run under `jit_compile=True` on TensorFlow, as XLA would skip "
-            "the checks of the trees. The layer compiles its own loop."
+            "the checks of the trees."
         )
     children = keras.tree.map_structure(ops.convert_to_tensor, children)
     if backend.has_dummy_data():

@@ -1,51 +1,50 @@
-"""Which nodes each turn of the compiled loop computes, and which earlier states they read.
+"""Which nodes each turn of the buffered loop computes, and which earlier states they read.
 
-The states are in buffers: those that the loop is given, then a row for each node in its order. A
-turn works on a window of a fixed number of lanes, of which the first are live. The others compute
-rubbish from real numbers, which a later turn overwrites and no gradient reaches.
+The states are in buffers: those that the loop is given, then a row for each node in its order.
 """
 
-from bisect import bisect
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.rows import count_rows, indices, take, total
+from keras_slstm._backend.buffers import Buffers, Rows
+from keras_slstm._engine.rows import count_rows, indices, starts_of, take, total
 from keras_slstm._typing import Tensor
-
-# A turn costs about as much as this many lanes do, whatever its width.
-_TURN_COST = 24
-# The lanes of the narrow and of the wide window: below each of these rooms, and above the last.
-_ROOMS, _LANES = (128, 2048), ((4, 8), (8, 48), (8, 128))
-_EDGES_AS_COSTLY_AS_A_LANE = 3
 
 
 class Span(NamedTuple):
-    """`size` rows from `start`, of which the first `live` count. All do if that is `None`."""
+    """A turn's rows, of which the first `live` count. All do if that is `None`."""
 
-    start: Tensor
-    size: Tensor
+    buffers: Buffers
+    at: Rows
     live: Tensor | None = None
 
     def of(self, buffer: Tensor) -> Tensor:
-        return backend.window(buffer, self.start, self.size)
+        return self.buffers.read(buffer, self.at)
 
     def written(self, buffer: Tensor, rows: Tensor) -> Tensor:
-        corner = [self.start, *[self.start * 0] * (len(buffer.shape) - 1)]
-        return ops.slice_update(buffer, corner, rows)
+        return self.buffers.written(buffer, self.at, rows)
+
+    def recalled(self, log: Any) -> Tensor:
+        return self.buffers.recalled(log, self.at)
+
+    def logged(self, log: Any, rows: Tensor) -> Any:
+        return self.buffers.logged(log, self.at, rows)
 
     def where_live(self, rows: Tensor, others: Tensor) -> Tensor:
         if self.live is None:
             return rows
-        is_live = ops.reshape(indices(self.size) < self.live, [-1, *[1] * (len(rows.shape) - 1)])
-        return ops.where(is_live, rows, others)
+        is_live = indices(self.at.size) < self.live
+        return ops.where(ops.reshape(is_live, [-1, *[1] * (len(rows.shape) - 1)]), rows, others)
 
-    def live_written(self, buffer: Tensor, rows: Tensor) -> Tensor:
-        return self.written(buffer, self.where_live(rows, self.of(buffer)))
+    def live_logged(self, log: Any, rows: Tensor) -> Any:
+        if self.live is not None:
+            rows = self.where_live(rows, self.recalled(log))
+        return self.logged(log, rows)
 
     def moved(self, rows: Tensor) -> Span:
-        return Span(self.start + rows, self.size, self.live)
+        return self._replace(at=self.at._replace(start=self.at.start + rows))
 
 
 class Window(NamedTuple):
@@ -62,7 +61,7 @@ class Window(NamedTuple):
 
     def added(self, buffer: Tensor, d_read: Tensor) -> Tensor:
         """The gradient of `read` from `sources`, added to `buffer`."""
-        return backend.add_rows(buffer, self.sources, self.reads.where_live(d_read, 0))
+        return self.reads.buffers.added(buffer, self.sources, self.reads.where_live(d_read, 0))
 
 
 class Plan(NamedTuple):
@@ -72,6 +71,22 @@ class Plan(NamedTuple):
     choices: Tensor
 
 
+class Route(Protocol):
+    """A nest of tensors: a `Chain`, `Levels` or `Branches`."""
+
+    def buffers(self) -> Buffers: ...
+
+    def rows_used(self, of_reads: bool, /) -> Tensor:
+        """How many nodes, or reads, all turns have together."""
+
+    def widths(self) -> list[tuple[Any, Any]]:
+        """For each shape of window, the rows of nodes and of reads, if they are known."""
+
+    def plan(self) -> Plan: ...
+
+    def window(self, plan: Plan, turn: Tensor, choice: int, /) -> Window: ...
+
+
 class Chain(NamedTuple):
     """Sequences, step after step. A turn reads just what the last one wrote."""
 
@@ -79,6 +94,9 @@ class Chain(NamedTuple):
     grid: Tensor
     #: The number of steps to take, in a list that is empty for all of them.
     steps: list[Tensor]
+
+    def buffers(self) -> Buffers:
+        return backend.compiled
 
     def rows_used(self, _: bool) -> Tensor:
         return self.plan().turns * ops.shape(self.grid)[1]
@@ -91,95 +109,42 @@ class Chain(NamedTuple):
 
     def window(self, _: Plan, turn: Tensor, choice: int) -> Window:
         steps, batch = ops.shape(self.grid)
-        span = Span(ops.clip(turn, 0, steps - 1) * batch, batch)
+        span = Span(self.buffers(), Rows(turn, ops.clip(turn, 0, steps - 1) * batch, batch))
         return Window(span, span)
 
 
-class Edges(NamedTuple):
-    """The edges of nodes with any number of children, in the order of those nodes."""
+class Levels(NamedTuple):
+    """Trees, where shapes may change. A window is one whole level."""
 
-    #: For each node, and for one more, its first edge. For each edge, its node.
-    starts: Tensor
-    owners: Tensor
-    #: For each shape of window, a tensor as long as it has edges.
-    lanes: list[Tensor]
-
-
-class Branches(NamedTuple):
-    """Trees. A window takes the next nodes in order, as far as all that they read is done."""
-
-    count: Tensor
-    #: For each node, how many must be done before it.
-    needs: Tensor
+    #: For each level, the first of its nodes and their number, and then the same for its reads.
+    #: An empty level comes first and last, as the loop reads one turn ahead.
+    bounds: Tensor
     #: For each node or edge, the rows of the state buffers that it reads.
     sources: Tensor
-    #: For each shape of window, a tensor as long as it has nodes. XLA sees only shapes as fixed.
-    lanes: list[Tensor]
-    #: A list that is empty if each node reads equally many rows.
-    edges: list[Edges]
+    #: Each edge's node within its level, in a list that is empty if reads are by node.
+    edges: list[Tensor]
+
+    @classmethod
+    def of(cls, nodes: Tensor, reads: Tensor, sources: Tensor, *edges: Tensor) -> Levels:
+        """From the numbers of nodes and of reads in each level."""
+        counts = [ops.pad(x, [[1, 1]]) for x in (nodes, reads)]
+        columns = [column for x in counts for column in (starts_of(x), x)]
+        return cls(ops.stack(columns, 1), sources, list(edges))
+
+    def buffers(self) -> Buffers:
+        return backend.in_place
 
     def rows_used(self, of_reads: bool) -> Tensor:
-        return take(self.edges[0].starts, self.count) if of_reads else self.count
+        return self.bounds[-1, 2 * of_reads]
 
     def widths(self) -> list[tuple[Any, Any]]:
-        """For each shape of window, the rows of nodes and of reads."""
-        reads = self.edges[0].lanes if self.edges else self.lanes
-        return [(a.shape[0], b.shape[0]) for a, b in zip(self.lanes, reads, strict=True)]
+        return [(None, None)]
 
     def plan(self) -> Plan:
-        """Each turn takes the shape of window that gets the most nodes done for its cost."""
-        sizes = [count_rows(lanes) for lanes in self.lanes]
-        costs = [size + _TURN_COST for size in sizes]
-        for edges in self.edges:
-            pairs = zip(costs, edges.lanes, strict=True)
-            costs = [
-                cost + count_rows(lanes) // _EDGES_AS_COSTLY_AS_A_LANE for cost, lanes in pairs
-            ]
+        # If every tree is one node, the last level is empty.
+        return Plan(total(self.bounds[:, 1] > 0), *[indices(0)] * 2)
 
-        def fitting(start: Tensor, choice: int) -> Tensor:
-            span = Span(start, sizes[choice])
-            fits = (span.of(self.needs) <= start) & (indices(span.size) < self.count - start)
-            for edges in self.edges:
-                used = span.moved(1).of(edges.starts) - take(edges.starts, start)
-                fits &= used <= count_rows(edges.lanes[choice])
-            return ops.min(ops.where(fits, span.size, indices(span.size)))
-
-        def add_turn(turn: Tensor, start: Tensor, starts: Tensor, choices: Tensor) -> tuple:
-            counts = ops.stack([fitting(start, choice) for choice in range(len(sizes))])
-            worth = ops.cast(counts, "float32") / ops.cast(ops.stack(costs), "float32")
-            choice = ops.cast(ops.argmax(worth), "int32")
-            # A broken tree, whose error is raised later, must not keep this loop going.
-            start += ops.maximum(take(counts, choice), 1)
-            starts = ops.slice_update(starts, [turn + 1], start[None])
-            return turn + 1, start, starts, ops.slice_update(choices, [turn], choice[None])
-
-        zero, blank = ops.zeros((), "int32"), ops.zeros_like(self.needs)
-        turns, _, starts, choices = backend.while_loop(
-            lambda _, start, *__: start < self.count, add_turn, (zero, zero, blank, blank)
-        )
-        return Plan(turns, starts, choices)
-
-    def window(self, plan: Plan, turn: Tensor, choice: int) -> Window:
-        turn = ops.maximum(turn, 0)
-        start, end = take(plan.starts, turn), take(plan.starts, turn + 1)
-        nodes = Span(start, count_rows(self.lanes[choice]), end - start)
-        if not self.edges:
-            return Window(nodes, nodes, nodes.of(self.sources))
-        starts, owners, lanes = self.edges[0]
-        first = take(starts, start)
-        edges = Span(first, count_rows(lanes[choice]), take(starts, end) - first)
-        lane_of_edge = edges.where_live(edges.of(owners) - start, nodes.size)
-        return Window(nodes, edges, edges.of(self.sources), (lane_of_edge,))
-
-
-Route = Chain | Branches
-
-
-def lane_counts(room: Tensor) -> list[Tensor]:
-    """The widths of the windows for so many nodes: narrow for the deep levels, and wide."""
-    if isinstance(room, int):
-        # In a small batch, a second window would save less than it costs to compile.
-        return list(_LANES[bisect(_ROOMS, room)]) if room >= _ROOMS[0] else [4]
-    return list(
-        ops.unstack(take(ops.array(_LANES, "int32"), total(ops.array(_ROOMS, "int32") <= room)))
-    )
+    def window(self, _: Plan, turn: Tensor, choice: int) -> Window:
+        bounds = ops.unstack(take(self.bounds, turn + 1), 4)
+        nodes, reads = (Span(self.buffers(), Rows(turn, *bounds[i : i + 2])) for i in (0, 2))
+        return Window(nodes, reads, reads.of(self.sources), tuple(map(reads.of, self.edges)))

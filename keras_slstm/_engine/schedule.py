@@ -70,10 +70,3 @@ def room_for(cell: Cell, count: Tensor, bound: Tensor) -> Tensor:
     # TensorFlow keeps a kernel for each new size of a product that it fuses with a bias.
     may_fuse = cell.compute_dtype == "bfloat16" or not is_built_in(cell)
     return rounded_up(count, smallest=0) if may_fuse else count
-
-
-def buffer_room(room: Tensor) -> Tensor:
-    """The rows of a buffer of the compiled loop. Each new size costs a compilation."""
-    if backend.has_static_shapes:
-        return room
-    return rounded_up(room, ops.where(room < 2048, 2, 4), smallest=32)

@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_buffered
 from keras_slstm._engine.dropout import mask_for
 from keras_slstm._engine.fused import run_fused
 from keras_slstm._engine.routes import Chain
@@ -113,7 +113,7 @@ class _Block:
         self, states: list[Tensor], steps: list[Tensor], return_outputs: bool, loop: Loop
     ) -> Results:
         route, inputs = Chain(ops.zeros(self.shape, "bool"), steps), self.parts + self.mask
-        (outputs, *_), last = run_compiled(
+        (outputs, *_), last = run_buffered(
             self.step, self.weights, route, states, inputs, self.dropout, loop
         )
         if not return_outputs:

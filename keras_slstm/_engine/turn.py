@@ -1,4 +1,4 @@
-"""One turn of the compiled loop: a cell's step, traced forwards and for its gradient."""
+"""One turn of the buffered loop: a cell's step, traced forwards and for its gradient."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

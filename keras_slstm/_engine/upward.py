@@ -10,12 +10,14 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop
-from keras_slstm._engine.adjoint import NeedsPlainLoop, run_compiled
+from keras_slstm._engine.adjoint import NeedsPlainLoop, run_buffered
+from keras_slstm._engine.branches import Branches, Edges, edge_windows, lane_counts
 from keras_slstm._engine.dropout import TreeMasks, mask_for
 from keras_slstm._engine.features import Features
 from keras_slstm._engine.forest import Forest
-from keras_slstm._engine.routes import Branches, Edges, lane_counts
+from keras_slstm._engine.routes import Levels, Route
 from keras_slstm._engine.rows import (
+    count_each,
     count_rows,
     filled_up,
     indices,
@@ -24,18 +26,14 @@ from keras_slstm._engine.rows import (
     total,
     with_last,
 )
-from keras_slstm._engine.schedule import buffer_room, room_for
-from keras_slstm._engine.sizes import as_size, divided_up, library_for, rounded_up
-from keras_slstm._engine.trial import adds_losses
+from keras_slstm._engine.schedule import room_for
+from keras_slstm._engine.trial import adds_losses, is_built_in
 from keras_slstm._engine.turn import Matmul
 from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 from keras_slstm.cells.base import make_linear
 from keras_slstm.tree_cells.children import Children, EdgeChildren, SlottedChildren
 from keras_slstm.tree_cells.tree_cell import TreeCell
-
-# A usual window has room for this many edges for each node.
-_EDGES_PER_NODE = 3
 
 
 class Computed(NamedTuple):
@@ -44,6 +42,16 @@ class Computed(NamedTuple):
     outputs: Tensor | None
     places: Tensor
     root_states: list[Tensor]
+
+
+class _LevelChildren(EdgeChildren):
+    """In a level, the edges are in the order of their nodes, and every node has one."""
+
+    def sum(self, per_child: Tensor) -> Tensor:
+        return backend.run_sums(per_child, self.parents, self.num_nodes)
+
+    def spread(self, per_node: Tensor) -> Tensor:
+        return backend.repeated(per_node, self.parents)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def run_upward(
     upward = _Upward(cell, features, forest, training, loop)
     if loop is not Loop.PLAIN:
         with suppress(NeedsPlainLoop):
-            return upward.in_windows(loop)
+            return upward.buffered(loop)
         if features.keys:
             # That loop shares only within a level. A cell that shares may safely start again.
             upward = _Upward(cell, features, forest, training, Loop.PLAIN)
@@ -144,7 +152,10 @@ class _Upward:
         cell, count = self.cell, count_rows(inputs[0])
         masks, parts = inputs[1 : 1 + len(self.dropout)], inputs[1 + len(self.dropout) :]
         own_edges, n = [parts.pop()] if cell.edge_dim else [], cell.num_states
-        parts += [ops.broadcast_to(part, (count, *part.shape[1:])) for part in constants]
+        # A built-in cell with slots only adds to its input, so it is spared a copy for each row.
+        if not (cell.arity and is_built_in(cell)):
+            constants = [ops.broadcast_to(x, (count, *x.shape[1:])) for x in constants]
+        parts += constants
         children: Children
         if cell.arity is None:
             *states, owners = reads
@@ -157,14 +168,44 @@ class _Upward:
         x = keras.tree.pack_sequence_as(self.projected, parts)
         return [*cell.checked_states(cell.step(x, children, linear)), *own_edges]
 
-    def in_windows(self, loop: Loop) -> Computed:
+    def buffered(self, loop: Loop) -> Computed:
         plan, had = self.plan, count_rows(self.leaves[0])
-        leaf_room, inner_room = self._buffer_rooms()
-        lanes = lane_counts(leaf_room)
-        room, gap = inner_room + lanes[-1], leaf_room - plan.num_leaves
+        # With static shapes, one size decides both, so that batches share compilations.
+        leaf_room = max(had, self.inner[2]) if backend.has_static_shapes else had
         given = [ops.pad(state, [[1, leaf_room - had], [0, 0]]) for state in self.leaves]
-        inputs = [filled_up(values, room) for values in self.inputs]
-        places = ops.where(self.is_inner, plan.ranks + gap, plan.ranks) + 1
+        places = ops.where(self.is_inner, plan.ranks + leaf_room - plan.num_leaves, plan.ranks) + 1
+        route: Route
+        if backend.has_static_shapes:
+            route = branches = self._branches(places, leaf_room)
+            inputs = [filled_up(values, count_rows(branches.needs)) for values in self.inputs]
+            step = partial(self.step, _WindowChildren)
+        else:
+            counts = plan.level_sizes(plan.computed & self.is_inner)
+            reads, links = self._links(places, counts)
+            route, inputs = Levels.of(counts[1:], reads, *links), self.inputs
+            step = partial(self.step, _LevelChildren)
+        states, _ = run_buffered(step, self.weights, route, given, inputs, self.constants, loop)
+        roots = take(places, self.forest.roots)
+        return Computed(
+            states[0], places, [take(state, roots) for state in states[: self.cell.num_states]]
+        )
+
+    def _links(self, places: Tensor, inner_counts: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The number of reads in each level but 0, which has only leaves, and then the reads.
+
+        Those are the children's `places`, and for edges, each one's node within its level.
+        """
+        plan = self.plan
+        if self.slots is not None:
+            return inner_counts[1:], [self._by_slot(places, plan.num_inner)]
+        sources, owners = self._by_edge(places, self._count_edges())
+        levels = take(plan.picked(plan.levels, *self.inner), owners)
+        in_level = owners - take(starts_of(inner_counts), levels)
+        return count_each(levels, plan.top + 1)[1:], [sources, in_level]
+
+    def _branches(self, places: Tensor, leaf_room: int) -> Branches:
+        plan, lanes = self.plan, lane_counts(leaf_room)
+        room = leaf_room + lanes[-1]
         # The inner nodes among a node's children have all been computed once this many are.
         done_after = ops.where(self.is_inner, plan.ranks - plan.num_leaves + 1, 0)
         needs = ops.segment_max(done_after, ops.minimum(self.owners, room), room + 1)[:-1]
@@ -173,28 +214,15 @@ class _Upward:
             is_node = (indices(room) < plan.num_inner)[:, None]
             sources = ops.where(is_node, self._by_slot(places, room), 1)
         else:
-            lanes, widths = self._edge_windows(lanes)
-            sources, owners = self._by_edge(places, count_rows(given[0]) + room + widths[-1])
+            lanes, widths = edge_windows(lanes, self.forest.nodes.most_children)
+            sources, owners = self._by_edge(places, 1 + leaf_room + room + widths[-1])
             degrees = ops.where(
                 indices(room + 1) < plan.num_inner,
                 plan.picked(self.forest.degrees, *self.inner[:2], room + 1),
                 0,
             )
             edges = [Edges(starts_of(degrees), owners, list(map(indices, widths)))]
-        route = Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
-        states, _ = run_compiled(
-            partial(self.step, _WindowChildren),
-            self.weights,
-            route,
-            given,
-            inputs,
-            self.constants,
-            loop,
-        )
-        roots = take(places, self.forest.roots)
-        return Computed(
-            states[0], places, [take(state, roots) for state in states[: self.cell.num_states]]
-        )
+        return Branches(plan.num_inner, needs, sources, list(map(indices, lanes)), edges)
 
     def by_level(self, return_nodes: bool) -> Computed:
         """A turn reads a table of the level below: zeros, its leaves, and its inner nodes.
@@ -210,13 +238,7 @@ class _Upward:
         in_table = 1 + plan.ranks - take(ops.reshape(before, [-1]), groups)
 
         per_node, read_leaves = inner_counts[1:], plan.num_leaves - leaf_counts[-1]
-        if self.slots is not None:
-            links, link_counts = [self._by_slot(in_table, plan.num_inner)], [per_node]
-        else:
-            edge_counts = plan.level_sizes(self.owners < self.forest.nodes.size)[:-1]
-            sources, owners = self._by_edge(in_table, ops.sum(edge_counts))
-            first = take(inner_starts, take(plan.picked(plan.levels, *self.inner), owners))
-            links, link_counts = [sources, owners - first], [edge_counts] * 2
+        link_counts, links = self._links(in_table, inner_counts)
         zeros = [ops.zeros((1, state.shape[1]), state.dtype) for state in self.leaves]
         matmul, n = self.weights.read_once(), len(zeros)
 
@@ -230,7 +252,7 @@ class _Upward:
                 return _nothing(cell, below)
             tables = map(ops.concatenate, map(list, zip(zeros, leaves, below, strict=True)))
             reads = [take(table, sources) for table in tables]
-            return self.step(EdgeChildren, [*reads, *owners], inputs, self.constants, matmul)
+            return self.step(_LevelChildren, [*reads, *owners], inputs, self.constants, matmul)
 
         top, outputs = backend.scan(
             turn,
@@ -240,7 +262,7 @@ class _Upward:
                 *links,
                 *(values[: plan.num_inner] for values in self.inputs),
             ],
-            [*[leaf_counts[:-1]] * n, *link_counts, *[per_node] * len(self.inputs)],
+            [*[leaf_counts[:-1]] * n, *[link_counts] * len(links), *[per_node] * len(self.inputs)],
             return_nodes,
         )
         alone = (state[read_leaves : plan.num_leaves] for state in self.leaves)
@@ -268,28 +290,6 @@ class _Upward:
 
     def _count_edges(self) -> Tensor:
         return total(self.owners < self.forest.nodes.size)
-
-    def _buffer_rooms(self) -> tuple[Tensor, Tensor]:
-        """For leaves and for inner nodes. One decides the other, so that batches share shapes."""
-        leaves, inner = count_rows(self.leaves[0]), self.inner[2]
-        if self.slots is not None or backend.has_static_shapes:
-            room = buffer_room(as_size(library_for(leaves).maximum(leaves, inner)))
-            return room, room
-        # Such trees have fewer inner nodes, whose rows are much wider. Both rooms hold the edges.
-        edges = divided_up(self._count_edges(), 3)
-        room = buffer_room(2 * ops.maximum(ops.maximum(divided_up(leaves, 2), inner), edges))
-        return room, room // 2
-
-    def _edge_windows(self, lanes: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """The nodes and the edges of each shape of window. The last fits the widest node."""
-        *narrow, wide = (_EDGES_PER_NODE * count for count in lanes)
-        if not backend.has_static_shapes:
-            widest = ops.max(with_last(self.forest.degrees, 0))
-            return lanes, [*narrow, ops.where(widest > wide, rounded_up(widest, 1), wide)]
-        # The bound is far above most nodes, so it gets a window of its own.
-        if (bound := self.forest.nodes.most_children) > wide:
-            return [*lanes, lanes[-1]], [*narrow, wide, bound]
-        return lanes, [*narrow, wide]
 
 
 def _nothing(cell: TreeCell, no_rows: list[Tensor]) -> list[Tensor]:

@@ -35,7 +35,7 @@ def calls_of(monkeypatch, owner, name):
 
 @pytest.mark.skipif(BACKEND == "torch", reason="PyTorch runs the plain loop")
 @pytest.mark.parametrize("kind", ["tree", "sequence"])
-def test_every_interface_takes_the_compiled_loop(kind, monkeypatch):
+def test_every_interface_takes_the_buffered_loop(kind, monkeypatch):
     if kind == "tree":
         model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, ks.SLSTMCell(2, dropout=0.1), 2)
         rows, data = TREES, ks.tree_dataset(TREES)
@@ -45,7 +45,9 @@ def test_every_interface_takes_the_compiled_loop(kind, monkeypatch):
     model.compile("sgd")
     forward = calls_of(monkeypatch, adjoint._Passes, "forward")
     backward = calls_of(monkeypatch, adjoint._Passes, "_backward_loop")
+    compiled = calls_of(monkeypatch, type(backend.compiled), "function")
     model.fit(data, shuffle=False, verbose=0)
+    assert bool(compiled) == (kind == "sequence" or BACKEND == "jax")
     assert {"record": True} in forward
     assert backward
     for run in (partial(model.predict, data, verbose=0), partial(model.classify, rows)):

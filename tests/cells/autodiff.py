@@ -31,7 +31,7 @@ def _factors(seed, like):
 def results_and_gradients(layer, call, *inputs, traced=True):
     """`call(*inputs)`, and the gradients of its score: the inputs', then the weights'.
 
-    On TensorFlow the engine takes its compiled loop only in a trace.
+    On TensorFlow the engine takes its buffered loop only in a trace.
     """
     inputs = [ops.convert_to_tensor(value) for value in inputs]
     weights = layer.trainable_weights

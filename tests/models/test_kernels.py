@@ -8,13 +8,16 @@ from tensorflow.python.eager import context
 
 import keras_slstm as ks
 from keras_slstm._backend import backend
+from keras_slstm._engine.trial import is_built_in
 from keras_slstm.models._attention import attend
 from tests.helpers import assert_close
 from tests.tree_cells.forests import DIM, built
 
 
-def growing_kernels(model, batches):
+def growing_kernels(model, batches, training=True):
     def step(inputs):
+        if not training:
+            return model(inputs)
         with tf.GradientTape() as tape:
             outputs = tf.nest.flatten(model(inputs, training=True), expand_composites=True)[0]
         return tape.gradient(outputs, model.trainable_weights)
@@ -24,8 +27,14 @@ def growing_kernels(model, batches):
     with context.collect_graphs(optimized=True) as graphs:
         traced(inputs)
     nodes = [node for graph in graphs for node in graph.node]
-    found = [node.name for node in nodes if "FusedMatMul" in node.op or node.op == "BatchMatMulV2"]
-    return [name for name in found if "/engine" not in name]
+    return [node.name for node in nodes if "FusedMatMul" in node.op or node.op == "BatchMatMulV2"]
+
+
+def test_a_built_in_cell_is_known_once_it_has_weights():
+    cell = built(ks.TreeLSTM(2)).cell
+    assert is_built_in(cell)
+    cell.bias = tf.zeros_like(cell.bias)
+    assert not is_built_in(cell)
 
 
 def test_the_engine_gives_its_products_few_sizes():
@@ -53,7 +62,7 @@ TREES = ks.tree_dataset(ks.listops_trees(5, seed=0), 2)
 @pytest.mark.cases(1)
 def test_tree_models_use_none(cell):
     model = ks.TreeClassifier(ks.LISTOPS_VOCABULARY, 10, cell(4), 4)
-    assert growing_kernels(model, TREES) == []
+    assert growing_kernels(model, TREES) == growing_kernels(model, TREES, training=False) == []
 
 
 def test_another_layer_on_the_nodes_may():

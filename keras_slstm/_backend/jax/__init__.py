@@ -10,11 +10,24 @@ import keras
 from jax.extend.core import get_opaque_trace_state
 
 from keras_slstm._backend.base import Backend, Body, Details, Loop, RowsUsed, Traced
+from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._backend.jax import faults, masks, sparse, steps, tracing
 from keras_slstm._typing import Shape, Tensor
 
 
+class _Compiled(Buffers):
+    def function(self, loop: Callable) -> Callable:
+        return jax.jit(loop)
+
+    def read(self, buffer: Tensor, at: Rows) -> Tensor:
+        return jax.lax.dynamic_slice_in_dim(buffer, at.start, at.size)
+
+    def added(self, buffer: Tensor, places: Tensor, rows: Tensor) -> Tensor:
+        return buffer.at[places].add(rows)
+
+
 class Jax(Backend):
+    compiled = _Compiled()
     has_static_shapes = replaces_values = True
 
     def is_concrete(self, values: Tensor) -> bool:
@@ -114,10 +127,7 @@ class Jax(Backend):
         return tracing.inference_function(function, layer)
 
     def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
-        return Loop.COMPILED
-
-    def compiled(self, function: Callable) -> Callable:
-        return jax.jit(function)
+        return Loop.BUFFERED
 
     def trace(self, function: Callable, *specs: Any) -> Traced:
         return tracing.trace(function, specs)
@@ -129,9 +139,3 @@ class Jax(Backend):
         self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
     ) -> Any:
         return tracing.with_gradient(plain, forward, backward, arguments)
-
-    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
-        return jax.lax.dynamic_slice_in_dim(values, start, size)
-
-    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
-        return values.at[indices].add(rows)

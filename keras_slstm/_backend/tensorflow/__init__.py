@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_slstm._backend.base import Backend, Body, Details, Loop, RowsUsed, Traced
 from keras_slstm._backend.tensorflow import (
+    buffers,
     checks,
     gradients,
     kernels,
@@ -42,6 +43,7 @@ class _KeptInEachReplica:
 class TensorFlow(Backend):
     has_ragged = True
     op_errors = (tf.errors.OpError,)
+    compiled, in_place = buffers.Compiled(), buffers.InPlace()
 
     def is_ragged(self, values: Any) -> bool:
         return isinstance(values, tf.RaggedTensor)
@@ -109,6 +111,23 @@ class TensorFlow(Backend):
     def segment_sum(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
         total = portable.segment_sum if portable.runtime() else tf.math.unsorted_segment_sum
         return total(values, ids, count)
+
+    def run_sums(self, values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+        if portable.runtime():
+            return super().run_sums(values, ids, count)
+        sums = tf.math.segment_sum(values, ids)
+        sums.set_shape([tf.get_static_value(count), *values.shape[1:]])
+        return sums
+
+    def repeated(self, values: Tensor, ids: Tensor) -> Tensor:
+        if portable.runtime():
+            return super().repeated(values, ids)
+
+        @custom_gradient
+        def repeat(values: Tensor) -> tuple[list[Tensor], Callable]:
+            return [tf.gather(values, ids)], lambda d: tf.math.segment_sum(d, ids)
+
+        return repeat(values)[0]
 
     def argsort(self, keys: Tensor) -> Tensor:
         return portable.argsort(keys) if portable.runtime() else tf.argsort(keys, stable=True)
@@ -211,9 +230,6 @@ class TensorFlow(Backend):
     def loop_for(self, tensors: Any, layer: keras.Layer, training: bool) -> Loop:
         return purpose.loop_for(tensors, layer, training)
 
-    def compiled(self, function: Callable) -> Callable:
-        return tf.function(function, jit_compile=True, autograph=False)
-
     def trace(self, function: Callable, *specs: Any) -> Traced:
         return tracing.trace(function, specs)
 
@@ -224,15 +240,3 @@ class TensorFlow(Backend):
         self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
     ) -> Any:
         return tracing.with_gradient(forward, backward, arguments)
-
-    def window(self, values: Tensor, start: Tensor, size: Tensor) -> Tensor:
-        # `tf.slice` is compiled for each start. `keras.ops.slice_update` uses this module too.
-        from tensorflow.compiler.tf2xla.python import xla
-
-        rest = values.shape[1:]
-        rows = xla.dynamic_slice(values, tf.stack([start, *[0] * len(rest)]), [size, *rest])
-        rows.set_shape([size if isinstance(size, int) else None, *rest])
-        return rows
-
-    def add_rows(self, values: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
-        return tf.tensor_scatter_nd_add(values, indices[..., None], rows)

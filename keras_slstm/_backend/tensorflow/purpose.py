@@ -1,7 +1,7 @@
 """What the present trace is for. Any that might be exported must stay free of XLA.
 
-Keras does not tell a layer that it is being exported, so XLA needs a sign of the opposite: a step
-of Keras or of a built-in model, or a gradient tape. Without one the loop is plain, and still right.
+Keras does not tell a layer that it is being exported, so the buffered loop needs a sign of the
+opposite: a step of Keras or of a built-in model, or a gradient tape. Without one the loop is plain.
 """
 
 from contextlib import suppress
@@ -23,8 +23,8 @@ def loop_for(tensors: Any, layer: keras.Layer, training: bool) -> Loop:
     flat = [*tf.nest.flatten(tensors), *layer.weights]
     order = _order_of_derivative([tf.convert_to_tensor(x) for x in flat if x is not None])
     if order == 1:
-        return Loop.COMPILED
-    return Loop.COMPILED_FORWARD if order == 0 and not training and _is_a_step() else Loop.PLAIN
+        return Loop.BUFFERED
+    return Loop.BUFFERED_FORWARD if order == 0 and not training and _is_a_step() else Loop.PLAIN
 
 
 def is_under_xla() -> bool:
