@@ -41,19 +41,21 @@ def run_downward(
     features = masks.dropped(take(outputs, in_order(below.places)), lambda: trees)
     inputs = [cell.project(features), *masks.recurrent(trees)]
     places, zeros = plan.ranks + 1, cell.get_initial_state(1)
-    counts = plan.level_sizes(nodes.real)
     if loop is not Loop.PLAIN:
         above, filled = in_order(take(with_last(places, 0), forest.parents)), inputs
-        route: Route = Levels.of(counts, counts, above)
+        route: Route
         if backend.has_static_shapes:
             lanes = lane_counts(room)
             above, *filled = (filled_up(x, room + lanes[-1]) for x in (above, *inputs))
             route = Branches(count, above, above, list(map(indices, lanes)), [])
+        else:
+            counts = plan.level_sizes(nodes.real)
+            route = Levels.of(counts, counts, above)
         with suppress(NeedsPlainLoop):
             states, _ = run_buffered(step, weights, route, zeros, filled, [], loop)
             return Computed(states[0], places, [])
 
-    matmul = weights.read_once()
+    counts, matmul = plan.level_sizes(nodes.real), weights.read_once()
     in_level = plan.ranks - take(starts_of(counts), plan.levels)
     above = in_order(take(with_last(in_level, 0), forest.parents))
 
