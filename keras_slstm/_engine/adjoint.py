@@ -85,10 +85,8 @@ def run_buffered(
         raise NeedsPlainLoop
     # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`
     # last only as long as the layer's call.
-    forward = _for_each(widths, lambda *width: turn.trace_forward(specs(*width)))
-    backward = _for_each(
-        widths if loop is Loop.BUFFERED else [], lambda *width: turn.trace_backward(specs(*width))
-    )
+    forward = [turn.trace_forward(specs(*width)) for width in widths]
+    backward = [turn.trace_backward(specs(*width)) for width in widths if loop is Loop.BUFFERED]
     buffers = route.buffers()
     passes = _Passes(turn.products, forward, backward, buffers)
     changing = [backend.value_of(variable) for variable in turn.changing]
@@ -103,12 +101,6 @@ def run_buffered(
     for variable, value in zip(turn.changing, changed, strict=True):
         variable.assign(value)
     return results[0], results[1]
-
-
-def _for_each(widths: list[tuple], trace: Callable) -> list[Traced]:
-    """Windows whose sizes are not known yet share a trace."""
-    traces = {width: trace(*width) for width in dict.fromkeys(widths)}
-    return [traces[width] for width in widths]
 
 
 class _Passes:

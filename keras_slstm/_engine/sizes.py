@@ -1,4 +1,4 @@
-"""Rounding sizes up, so that batches share a few buffered loops and kernels."""
+"""Rounding sizes up, so that batches share a few compiled loops and kernels."""
 
 from typing import Any
 
