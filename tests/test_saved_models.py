@@ -37,10 +37,11 @@ def test_it_loads_with_its_predictions_and_optimizer(path):
     assert as_numpy(model.optimizer.iterations) == 1
 
 
-def test_a_new_seq2seq_gives_the_answers_of_old_weights(tmp_path):
-    path = FOLDER / "0.1.0" / "seq2seq.keras"
+@pytest.mark.parametrize("name", ["seq2seq", "stacked_language_model"])
+def test_a_new_model_that_normalises_gives_the_answers_of_old_weights(name, tmp_path):
+    path = FOLDER / "0.1.0" / f"{name}.keras"
     old = keras.saving.load_model(path, compile=False)
-    new, copy = (ks.Seq2Seq.from_config(old.get_config()) for _ in range(2))
+    new, copy = (type(old).from_config(old.get_config()) for _ in range(2))
     new.load_weights(path)
     copy.set_weights([np.zeros(()), *old.get_weights()[1:]])
     new.save(tmp_path / "again.keras")

@@ -11,7 +11,6 @@ from keras_slstm._backend import backend
 from keras_slstm._engine.rows import as_rows, take, within
 from keras_slstm._registry import serializable
 from keras_slstm._typing import Tensor
-from keras_slstm.cells.base import standardized
 from keras_slstm.layers._dense import call_on_rows
 from keras_slstm.models._attention import attend, usual_product
 from keras_slstm.models._network import Network, with_a_column
@@ -65,10 +64,7 @@ class EncoderDecoder(Network):
             for i in (layers if attention else ())
         ]
         self.readout = dense(width, words.feature_dim, "readout")
-        # Zero in the models of 0.1.0. As a weight, it reaches compiled steps and follows copies.
-        self.normalizes = self.add_weight(
-            (), "ones", trainable=False, autocast=False, name="normalizes"
-        )
+        self.start_normalizing()
         add_vectors(source_words, options, options.split[0])
         source_words.build((None, None))
         words.build((None, None))
@@ -149,12 +145,4 @@ class EncoderDecoder(Network):
 
     def _logits(self, outputs: Tensor, training: bool) -> Tensor:
         x = call_on_rows(self, self.readout, self.dropout(outputs, training=training))
-        # A bare tanh saturates while the model learns how common each token is, and stalls it.
-        features = ops.tanh(ops.where(self.normalizes.value > 0, standardized(x, 1e-3), x))
-        return self.words.logits(self.dropout(features, training=training))
-
-    def load_own_variables(self, store: Any) -> None:
-        if list(store.keys()):
-            super().load_own_variables(store)
-        else:
-            self.normalizes.assign(0.0)
+        return self.words.logits(self.dropout(ops.tanh(self.normalized(x)), training=training))

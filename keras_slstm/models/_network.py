@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_slstm._backend import backend
 from keras_slstm._typing import Tensor
+from keras_slstm.cells.base import standardized
 from keras_slstm.models._from_options import FromOptions, without_values
 from keras_slstm.models._parts import build_weightless_parts
 from keras_slstm.text.reading import Reader
@@ -17,6 +18,8 @@ NETWORK = "network"
 
 class Network(FromOptions, keras.Layer):
     """It takes its model's arguments, so that Keras can clone it, and is built at once."""
+
+    _normalizes: keras.Variable | None = None
 
     def __init__(self, name: str = NETWORK, trainable: bool = True, **options: Any):
         policy = options["cell"].dtype_policy if "cell" in options else options["dtype"]
@@ -35,6 +38,24 @@ class Network(FromOptions, keras.Layer):
     def readers(self) -> list[Reader]:
         """That of each input."""
         raise NotImplementedError
+
+    def start_normalizing(self) -> None:
+        """Else a deep network saturates while it learns how common each token is, and stalls."""
+        # Zero in the models of 0.1.0. As a weight, it reaches compiled steps and follows copies.
+        self._normalizes = self.add_weight(
+            (), "ones", trainable=False, autocast=False, name="normalizes"
+        )
+
+    def normalized(self, x: Tensor) -> Tensor:
+        if self._normalizes is None:
+            return x
+        return ops.where(self._normalizes.value > 0, standardized(x, 1e-3), x)
+
+    def load_own_variables(self, store: Any) -> None:
+        if self._normalizes is None or list(store.keys()):
+            super().load_own_variables(store)
+        else:
+            self._normalizes.assign(0.0)
 
 
 def with_a_column(ids: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ class LanguageModel(NextTokenModel):
         embedding_dim: The width of a token's vector.
         dropout: The rate on the outputs of each layer.
         word_dropout: The share of tokens read as unknown in training.
-        num_layers: The number of stacked layers.
+        num_layers: The number of stacked layers. With several, the last output is normalised.
         tie_embeddings: Whether the embeddings are also the output weights. If the cell has
             another width, a projection comes first.
         split: `"whitespace"`, `"character"`, `"words"` or a KerasHub tokenizer.
@@ -151,6 +151,8 @@ class _Network(NextTokenNetwork):
             if cell.units == words.feature_dim
             else built_dense(cell.units, words.feature_dim, dtype=self.dtype_policy)
         )
+        if options.num_layers > 1:
+            self.start_normalizing()
         words.build((None, None))
 
     def call(self, ids: Tensor, training: bool = False) -> Tensor:
@@ -159,7 +161,7 @@ class _Network(NextTokenNetwork):
         outputs, states = self._read(ids, states, training)
         if carried is not None:
             carried.write(states)
-        return self.words.logits(self.projection(outputs))
+        return self._logits(outputs)
 
     def states_after(self, ids: Tensor) -> list[Tensor]:
         return self._read(ids, None, training=False)[1]
@@ -177,7 +179,10 @@ class _Network(NextTokenNetwork):
         for index, rnn in enumerate(self.rnns):
             x, own = step_rnn(rnn, x, self._of_layer(states, index))
             following += own
-        return self.words.logits(self.projection(x)), following
+        return self._logits(x), following
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return self.words.logits(self.normalized(self.projection(outputs)))
 
     def _of_layer(self, states: list[Tensor], index: int) -> list[Tensor]:
         return states[index * self.num_states : (index + 1) * self.num_states]

@@ -45,6 +45,16 @@ def test_a_new_model_need_not_learn_how_common_each_token_is():
     assert nats_of(logits, list(map(model.output_tokens.index, tokens))).mean() < nats + 0.4
 
 
+@pytest.mark.slow
+def test_two_layers_learn_with_the_rarest_tokens_first():
+    words, drawn, nats = by_zipfs_law(500, (12000, 1))
+    keras.utils.set_random_seed(0)
+    model = ks.LanguageModel(words[::-1], ks.BasicLSTMCell(32), 32, num_layers=2)
+    model.compile(ks.LazyAdam(0.02), metrics=[])
+    batches = model.make_dataset(" ".join(f"{word} {word}" for word in drawn), 8, 16)
+    assert model.fit(batches, epochs=2, shuffle=False, verbose=0).history["loss"][1] < 0.85 * nats
+
+
 def test_states_carry_across_batches_and_padding_counts_for_nothing(recurrent):
     recurrent.compile()
     for streams in ([TOKENS[:7], TOKENS[7:15], TOKENS[15:]], [TOKENS]):
