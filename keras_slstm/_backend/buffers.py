@@ -50,6 +50,6 @@ class Buffers:
     def recalled(self, log: Any, at: Rows) -> Tensor:
         return self.read(log, at)
 
-    def joined(self, log: Any, count: Tensor) -> Tensor:
-        """All `count` rows of the log's shape, with zeros for those that no turn had."""
+    def joined(self, log: Any) -> Tensor:
+        """The rows of every turn in order, and perhaps zeros after them."""
         return log

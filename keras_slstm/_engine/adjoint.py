@@ -66,8 +66,7 @@ def run_buffered(
         buffer alone, whose given rows have no gradient, and each state after the last turn.
     """
     shared = [*map(backend.value_of, weights.variables), *weights.masked.values(), *constants]
-    slots = tuple(route.sources.shape[1:]) if hasattr(route, "sources") else ()
-    has_edges = bool(getattr(route, "edges", ()))
+    slots, has_edges = route.slots() or (), route.slots() is None
 
     def specs(nodes: int | None, reads: int | None) -> Operands:
         owners = [Spec((reads,), "int32")] * has_edges
@@ -148,10 +147,12 @@ class _Passes:
 
     def gradient(self, a: _Arguments, records: _Records, upstream: tuple) -> _Arguments:
         d, factors, d_products = self._run_backward(a, records, *upstream[:2])
-        d_shared = list(d.shared)
+        d_shared, used = list(d.shared), slice(None)
+        if isinstance(a.route, Chain) and not backend.has_static_shapes:
+            # The last block of a sequence may take only a few of its steps.
+            used = slice(a.route.rows_used())
         for index, x in factors.items():
-            _, kernel, per_read = self._products[index]
-            used = slice(None if backend.has_static_shapes else a.route.rows_used(per_read))
+            kernel = self._products[index].kernel
             late = backend.transposed_product(x[used], d_products[index][used])
             d_shared[kernel] = late if d_shared[kernel] is None else d_shared[kernel] + late
         return d._replace(shared=d_shared)
@@ -228,9 +229,9 @@ class _Passes:
             a.route, records.plan, -1, reading, turn, carry
         )
         d_inputs, factors, d_products = (
-            {i: buffers.joined(log, group[i].shape[0]) for i, log in found.items()}
-            for group, found in zip(specs, logs, strict=True)
+            {i: buffers.joined(log) for i, log in found.items()} for found in logs
         )
+        d_inputs = {i: _with_zeros(d, count_rows(a.inputs[i])) for i, d in d_inputs.items()}
         d = keras.tree.map_structure(lambda _: None, a)._replace(
             given=last if is_chain else [d[:first] for d in d_states],
             inputs=_listed(d_inputs, a.inputs),
@@ -311,6 +312,10 @@ def _where_given[T](gradients: list[Any], starts: Iterable[T]) -> dict[int, T]:
 
 def _listed(totals: dict[int, Tensor], like: list[Tensor]) -> list[Tensor | None]:
     return [ops.cast(totals[i], x.dtype) if i in totals else None for i, x in enumerate(like)]
+
+
+def _with_zeros(rows: Tensor, count: Tensor) -> Tensor:
+    return ops.pad(rows, [[0, count - count_rows(rows)], *[[0, 0]] * (len(rows.shape) - 1)])
 
 
 def _added(total: Tensor, d: Tensor) -> Tensor:

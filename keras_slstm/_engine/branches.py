@@ -13,7 +13,7 @@ from keras_slstm._backend import backend
 from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._engine.routes import Plan, Span, Window
 from keras_slstm._engine.rows import count_rows, indices, take
-from keras_slstm._typing import Tensor
+from keras_slstm._typing import Shape, Tensor
 
 # A turn costs about as much as this many lanes do, whatever its width.
 _TURN_COST = 24
@@ -50,8 +50,8 @@ class Branches(NamedTuple):
     def buffers(self) -> Buffers:
         return backend.compiled
 
-    def rows_used(self, of_reads: bool) -> Tensor:
-        return take(self.edges[0].starts, self.count) if of_reads else self.count
+    def slots(self) -> Shape | None:
+        return None if self.edges else tuple(self.sources.shape[1:])
 
     def widths(self) -> list[tuple[Any, Any]]:
         reads = self.edges[0].lanes if self.edges else self.lanes

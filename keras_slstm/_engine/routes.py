@@ -10,7 +10,7 @@ from keras import ops
 from keras_slstm._backend import backend
 from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._engine.rows import count_rows, indices, starts_of, take, total
-from keras_slstm._typing import Tensor
+from keras_slstm._typing import Shape, Tensor
 
 
 class Span(NamedTuple):
@@ -76,8 +76,8 @@ class Route(Protocol):
 
     def buffers(self) -> Buffers: ...
 
-    def rows_used(self, of_reads: bool, /) -> Tensor:
-        """How many nodes, or reads, all turns have together."""
+    def slots(self) -> Shape | None:
+        """The shape of the rows that one node reads, or `None` if it reads by edges."""
 
     def widths(self) -> list[tuple[Any, Any]]:
         """For each shape of window, the rows of nodes and of reads, if they are known."""
@@ -98,7 +98,10 @@ class Chain(NamedTuple):
     def buffers(self) -> Buffers:
         return backend.compiled
 
-    def rows_used(self, _: bool) -> Tensor:
+    def slots(self) -> Shape:
+        return ()
+
+    def rows_used(self) -> Tensor:
         return self.plan().turns * ops.shape(self.grid)[1]
 
     def widths(self) -> list[tuple[Any, Any]]:
@@ -134,8 +137,8 @@ class Levels(NamedTuple):
     def buffers(self) -> Buffers:
         return backend.in_place
 
-    def rows_used(self, of_reads: bool) -> Tensor:
-        return self.bounds[-1, 2 * of_reads]
+    def slots(self) -> Shape | None:
+        return None if self.edges else tuple(self.sources.shape[1:])
 
     def widths(self) -> list[tuple[Any, Any]]:
         return [(None, None)]

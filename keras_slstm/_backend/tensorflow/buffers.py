@@ -56,9 +56,8 @@ class InPlace(Buffers):
     def recalled(self, log: tf.TensorArray, at: Rows) -> Tensor:
         return log.read(at.turn)
 
-    def joined(self, log: tf.TensorArray, count: Tensor) -> Tensor:
-        rows = log.concat()
-        return tf.pad(rows, [[0, count - tf.shape(rows)[0]], *[[0, 0]] * (rows.shape.rank - 1)])
+    def joined(self, log: tf.TensorArray) -> Tensor:
+        return log.concat()
 
 
 def _adds_in_parallel() -> bool:
