@@ -15,7 +15,7 @@ from keras_slstm._backend import backend
 from keras_slstm._backend.base import Loop, Spec, Traced
 from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._engine.routes import Chain, Plan, Route, Span, Window
-from keras_slstm._engine.rows import count_rows
+from keras_slstm._engine.rows import count_rows, filled_up
 from keras_slstm._engine.turn import Operands, Product, Step, Turn
 from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
@@ -231,7 +231,7 @@ class _Passes:
         d_inputs, factors, d_products = (
             {i: buffers.joined(log) for i, log in found.items()} for found in logs
         )
-        d_inputs = {i: _with_zeros(d, count_rows(a.inputs[i])) for i, d in d_inputs.items()}
+        d_inputs = {i: filled_up(d, count_rows(a.inputs[i]), filler=0) for i, d in d_inputs.items()}
         d = keras.tree.map_structure(lambda _: None, a)._replace(
             given=last if is_chain else [d[:first] for d in d_states],
             inputs=_listed(d_inputs, a.inputs),
@@ -312,10 +312,6 @@ def _where_given[T](gradients: list[Any], starts: Iterable[T]) -> dict[int, T]:
 
 def _listed(totals: dict[int, Tensor], like: list[Tensor]) -> list[Tensor | None]:
     return [ops.cast(totals[i], x.dtype) if i in totals else None for i, x in enumerate(like)]
-
-
-def _with_zeros(rows: Tensor, count: Tensor) -> Tensor:
-    return ops.pad(rows, [[0, count - count_rows(rows)], *[[0, 0]] * (len(rows.shape) - 1)])
 
 
 def _added(total: Tensor, d: Tensor) -> Tensor:

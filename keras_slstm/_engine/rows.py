@@ -46,13 +46,13 @@ def with_last(values: Tensor, last: Tensor) -> Tensor:
     return ops.concatenate([values, ops.reshape(ops.cast(last, "int32"), [1])])
 
 
-def filled_up(values: Tensor, *sizes: Tensor) -> Tensor:
+def filled_up(values: Tensor, *sizes: Tensor, filler: int = 1) -> Tensor:
     """`values`, with their first axes filled up to `sizes`."""
     after = [size - had for size, had in zip(sizes, ops.shape(values), strict=False)]
     after += [0] * (len(values.shape) - len(sizes))
-    # Ones, because a cell that divides by a row's norm would turn zeros into NaN gradients.
-    one = True if "bool" in str(values.dtype) else 1
-    return ops.pad(values, [[0, count] for count in after], constant_values=one)
+    # Ones by default: a cell that divides by a row's norm would turn zeros into NaN gradients.
+    value = bool(filler) if "bool" in str(values.dtype) else filler
+    return ops.pad(values, [[0, count] for count in after], constant_values=value)
 
 
 def row_lengths(tensor: Tensor) -> Tensor:
