@@ -152,6 +152,10 @@ class Backend:
         """`values[indices]`, for indices that are in range."""
         return values[indices]
 
+    def take_once(self, values: Tensor, indices: Tensor) -> Tensor:
+        """`take`, where a row that comes again is a filler, whose gradient does not count."""
+        return self.take(values, indices)
+
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         """`take` from an embedding, with a sparse gradient where there are such."""
         return self.take(table.value, ids)
@@ -373,6 +377,14 @@ class Backend:
 
         The call is `(captured, sources, *others, upstream) -> (d_captured, d_sources, extras)`,
         and a gradient may be `None` for zero.
+        """
+        raise NotImplementedError
+
+    def trace_halves(self, function: Callable, *specs: Any, upstream: Any) -> tuple[Traced, Traced]:
+        """The same without a second run, for `function(...) -> (results, extras, sources, kept)`.
+
+        The first call gives `(results, extras, memory)`, and an `in_place` log can hold `memory`.
+        The second is `(captured, memory, upstream) -> (d_sources, kept)`.
         """
         raise NotImplementedError
 

@@ -22,6 +22,9 @@ class Buffers:
     Any turn may read any row of a buffer. In a log, a turn's rows are read only together.
     """
 
+    #: If so, a log holds a turn's tensors as they are, whatever their shapes.
+    run_op_by_op = False
+
     def function(self, loop: Callable) -> Callable:
         """`loop`, as it must be called for the other methods to work within it."""
         raise NotImplementedError
@@ -29,6 +32,14 @@ class Buffers:
     def own(self, values: Tensor) -> Tensor:
         """A buffer that may be written, after which only its newest value may be read."""
         return values
+
+    def around(self, rows: Tensor, before: int, after: Tensor) -> Tensor:
+        """Such a buffer, with these `rows` between rows of zeros."""
+        return ops.pad(rows, [[before, after], [0, 0]])
+
+    def product(self, x: Tensor, kernel: Tensor) -> Tensor:
+        """`x @ kernel`, for the few rows of one turn."""
+        return ops.matmul(x, kernel)
 
     def read(self, buffer: Tensor, at: Rows) -> Tensor:
         """A new `start` costs no compilation."""

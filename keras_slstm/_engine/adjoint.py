@@ -4,19 +4,20 @@ Autodiff would copy the state buffers in each turn, and add a small product to e
 gradient. Here the buffers are written in place, and one product at the end gives each kernel's.
 """
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._backend.base import Loop, Spec, Traced
-from keras_slstm._backend.buffers import Buffers, Rows
-from keras_slstm._engine.routes import Chain, Plan, Route, Span, Window
+from keras_slstm._backend.base import Loop, Spec
+from keras_slstm._backend.buffers import Buffers
+from keras_slstm._engine.looping import each_turn
+from keras_slstm._engine.records import Arguments, Memory, Replay, spans_of
+from keras_slstm._engine.routes import Chain, Place, Plan, Route, Span, Window
 from keras_slstm._engine.rows import count_rows, filled_up
-from keras_slstm._engine.turn import Operands, Product, Step, Turn
+from keras_slstm._engine.turn import Operands, Step, Turn
 from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 
@@ -25,23 +26,10 @@ class NeedsPlainLoop(Exception):
     """The step could not be run again for its gradient."""
 
 
-class _Arguments(NamedTuple):
-    route: Any
-    given: list[Tensor]
-    inputs: list[Tensor]
-    shared: list[Tensor]
-    changing: list[Tensor]
-    #: For each shape of window, what its forward and its backward trace read from outside.
-    forward_captured: list[list[Tensor]]
-    backward_captured: list[list[Tensor]]
-
-
 class _Records(NamedTuple):
     plan: Plan
     states: list[Tensor]
-    #: Logs of the products, and of the changing variables' values before each turn.
-    products: list[Any]
-    changing: list[Any]
+    logs: list[Any]
 
 
 def run_buffered(
@@ -57,7 +45,7 @@ def run_buffered(
 
     Args:
         weights: Those that `step` is known to read.
-        given: For each state, the first rows of its buffer.
+        given: For each state, the rows of its buffer that follow the route's `blank_rows`.
         inputs: Tensors with a row for each node, and spare ones for the last window.
         constants: Tensors that every turn reads whole.
 
@@ -79,18 +67,19 @@ def run_buffered(
     widths = route.widths()
     nodes, reads = widths[0]
     example = specs(nodes or 3, reads or (7 if has_edges else nodes or 3))
-    turn = Turn(step, weights, example)
+    buffers = route.buffers()
+    turn = Turn(step, weights, example, buffers.product)
     if not turn.is_repeatable:
         raise NeedsPlainLoop
     # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`
     # last only as long as the layer's call.
-    forward = [turn.trace_forward(specs(*width)) for width in widths]
-    backward = [turn.trace_backward(specs(*width)) for width in widths if loop is Loop.BUFFERED]
-    buffers = route.buffers()
-    passes = _Passes(turn.products, forward, backward, buffers)
+    shapes = [specs(*width) for width in widths]
+    remembers = loop is Loop.BUFFERED and buffers.run_op_by_op
+    keeper = Memory(turn, shapes) if remembers else Replay(turn, shapes, loop is Loop.BUFFERED)
+    passes = _Passes(keeper, buffers)
     changing = [backend.value_of(variable) for variable in turn.changing]
-    captured = ([traced.captured for traced in traces] for traces in (forward, backward))
-    arguments = _Arguments(route, given, inputs, shared, changing, *captured)
+    captured = ([x.captured for x in traces] for traces in (keeper.forward, keeper.backward))
+    arguments = Arguments(route, given, inputs, shared, changing, *captured)
     unrecorded = buffers.function(lambda arguments: passes.forward(arguments, record=False)[0])
     if loop is Loop.BUFFERED:
         recorded = buffers.function(lambda arguments: passes.forward(arguments, record=True))
@@ -103,49 +92,34 @@ def run_buffered(
 
 
 class _Passes:
-    def __init__(
-        self,
-        products: list[Product],
-        forward: list[Traced],
-        backward: list[Traced],
-        buffers: Buffers,
-    ):
-        self._products, self._forward, self._backward = products, forward, backward
+    def __init__(self, keeper: Replay | Memory, buffers: Buffers):
+        self._keeper, self._products = keeper, keeper.products
         self._buffers, self._run_backward = buffers, buffers.function(self._backward_loop)
 
-    def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
-        plan, first, room = a.route.plan(), count_rows(a.given[0]), count_rows(a.inputs[0])
-        is_chain, own = isinstance(a.route, Chain), self._buffers.own
-        log = partial(self._buffers.log, plan.turns)
+    def forward(self, a: Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
+        plan, first, room = a.route.plan(), a.first_row(), count_rows(a.inputs[0])
+        is_chain, keeper = isinstance(a.route, Chain), self._keeper
+        transposed = a.transposed(self._products)
 
         def reading(window: Window, new: Any, states: list[Tensor], *_: Any) -> Operands:
             # The inputs are cut here too. Fused with that cut, a step may not be vectorized.
             return _operands(a, window, new if new and is_chain else map(window.read, states))
 
-        def turn(t: Tensor, window: Window, choice: int, operands: Operands, *carry: Any) -> tuple:
-            states, changing, products, history = carry
-            new, found, changed = self._forward[choice].call(
-                a.forward_captured[choice], operands._replace(shared=a.shared), changing
-            )
-            spans = self._spans(window)
-            return new, (
-                list(map(window.nodes.moved(first).written, states, new)),
-                changed,
-                list(map(Span.logged, spans, products, found)),
-                [self._row(t).logged(h, x[None]) for h, x in zip(history, changing, strict=False)],
-            )
+        def turn(at: Place, operands: Operands, states: list, changing: list, logs: list) -> tuple:
+            operands = operands._replace(shared=a.shared)
+            new, changed, kept = keeper.step(at, a, operands, changing, transposed)
+            states = list(map(at.window.nodes.moved(first).written, states, new))
+            return new, (states, changed, list(map(Span.logged, keeper.spans(at, a), logs, kept)))
 
-        states = [own(ops.pad(rows, [[0, room], [0, 0]])) for rows in a.given]
-        products = [log(*self._spec(a, product, 1)) for product in self._products if record]
-        history = [log((room, *x.shape), x.dtype) for x in a.changing if record]
-        carry = states, a.changing, products, history
-        last, (states, changed, products, history) = _each_turn(
-            a.route, plan, 1, reading, turn, carry
+        states = [self._buffers.around(rows, a.route.blank_rows, room) for rows in a.given]
+        logs = [self._buffers.log(plan.turns, *spec) for spec in keeper.log_specs(a) if record]
+        last, (states, changed, logs) = each_turn(
+            a.route, plan, 1, reading, turn, (states, a.changing, logs)
         )
         results = (states[:1], last.reads, changed) if is_chain else (states, [], changed)
-        return results, _Records(plan, states, products, history)
+        return results, _Records(plan, states, logs)
 
-    def gradient(self, a: _Arguments, records: _Records, upstream: tuple) -> _Arguments:
+    def gradient(self, a: Arguments, records: _Records, upstream: tuple) -> Arguments:
         d, factors, d_products = self._run_backward(a, records, *upstream[:2])
         d_shared, used = list(d.shared), slice(None)
         if isinstance(a.route, Chain) and not backend.has_static_shapes:
@@ -159,16 +133,15 @@ class _Passes:
 
     def _backward_loop(
         self,
-        a: _Arguments,
+        a: Arguments,
         records: _Records,
         d_states: list[Tensor],
         d_last: list[Tensor],
-    ) -> tuple[_Arguments, dict[int, Tensor], dict[int, Tensor]]:
+    ) -> tuple[Arguments, dict[int, Tensor], dict[int, Tensor]]:
         """The arguments' gradients less the kernels', and both factors of each of those."""
-        first = count_rows(a.given[0])
-        # Small products run much faster on a kernel that is already transposed.
-        transposed = [ops.transpose(a.shared[product.kernel]) for product in self._products]
-        like, like_products = self._backward[0].gradients
+        first, keeper = a.first_row(), self._keeper
+        transposed = a.transposed(self._products)
+        like, like_products = keeper.backward[0].gradients
 
         # Along a chain, the gradient of what a turn read goes straight to the turn before.
         is_chain, d_outputs = isinstance(a.route, Chain), d_states
@@ -179,18 +152,16 @@ class _Passes:
             own = window.nodes.moved(first)
             return [own.where_live(own.of(d), 0) for d in d_states]
 
-        def turn(t: Tensor, window: Window, choice: int, d_new: list, *carry: Any) -> tuple:
+        def turn(at: Place, d_new: list, *carry: Any) -> tuple:
             d_states, d_shared, d_captured, d_inputs, factors, d_products = carry
-            spans, reads = self._spans(window), [*map(window.read, records.states)]
+            _, window, choice = at
+            spans, reads = spans_of(self._products, window), [*map(window.read, records.states)]
             operands = _operands(a, window, reads)._replace(shared=a.shared)
             if is_chain:
                 d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
-            d_outside, (d, d_found), found = self._backward[choice].call(
-                a.backward_captured[choice],
-                (operands, list(map(Span.recalled, spans, records.products))),
-                [self._row(t).recalled(values)[0] for values in records.changing],
-                transposed,
-                d_new,
+            logged = list(map(Span.recalled, keeper.spans(at, a), records.logs))
+            d_outside, (d, d_found), found = keeper.gradient(
+                at, logged, d_new, a, operands, transposed
             )
             d_read = [
                 ops.zeros_like(x) if d is None else d for x, d in zip(reads, d.reads, strict=False)
@@ -211,7 +182,7 @@ class _Passes:
         specs = [
             _where_given(like.inputs, (Spec(ops.shape(x), x.dtype) for x in a.inputs)),
             *(
-                _where_given(like_products, (self._spec(a, p, axis) for p in self._products))
+                _where_given(like_products, (a.log_spec(p, axis) for p in self._products))
                 for axis in range(2)
             ),
         ]
@@ -225,7 +196,7 @@ class _Passes:
             ],
             *({i: buffers.log(turns, *spec) for i, spec in group.items()} for group in specs),
         )
-        last, (d_states, d_shared, d_captured, *logs) = _each_turn(
+        last, (d_states, d_shared, d_captured, *logs) = each_turn(
             a.route, records.plan, -1, reading, turn, carry
         )
         d_inputs, factors, d_products = (
@@ -233,76 +204,17 @@ class _Passes:
         )
         d_inputs = {i: filled_up(d, count_rows(a.inputs[i]), filler=0) for i, d in d_inputs.items()}
         d = keras.tree.map_structure(lambda _: None, a)._replace(
-            given=last if is_chain else [d[:first] for d in d_states],
+            given=last if is_chain else [d[a.route.blank_rows : first] for d in d_states],
             inputs=_listed(d_inputs, a.inputs),
             shared=_listed(d_shared, a.shared),
             backward_captured=list(map(_listed, d_captured, a.backward_captured)),
         )
         return d, factors, d_products
 
-    def _spans(self, window: Window) -> list[Span]:
-        return [window.reads if product.per_read else window.nodes for product in self._products]
 
-    def _row(self, index: Tensor) -> Span:
-        return Span(self._buffers, Rows(index, index, 1))
-
-    @staticmethod
-    def _spec(a: _Arguments, product: Product, axis: int) -> Spec:
-        """That of a product's log, as wide as one axis of its kernel."""
-        kernel = a.shared[product.kernel]
-        rows = count_rows(a.route.sources if product.per_read else a.inputs[0])
-        return Spec((rows, kernel.shape[axis]), kernel.dtype)
-
-
-def _operands(a: _Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
+def _operands(a: Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
     """Less what all turns share."""
     return Operands([*reads, *window.owners], [*map(window.nodes.of, a.inputs)], [])
-
-
-def _each_turn(
-    route: Route, plan: Plan, direction: int, reading: Callable, turn: Callable, carry: tuple
-) -> tuple:
-    """Runs `new, carry = turn(t, window, choice, read, *carry)` for every turn `t`.
-
-    A turn is handed `read = reading(window, new, *carry)` by the one before, and the first has no
-    `new`. XLA would copy a whole buffer in each turn if it saw the old one read beside its update.
-
-    Returns:
-        The last `read`, if there is one shape of window, and the last `carry`.
-    """
-    choices = range(len(route.widths()))
-
-    def is_left(t: Tensor, *_: Any) -> Tensor:
-        return (t >= 0) & (t < plan.turns)
-
-    def run_of(choice: int, t: Tensor, carry: tuple) -> tuple:
-        """The turns from `t` on that have this shape of window."""
-
-        def going(t: Tensor, *_: Any) -> Tensor:
-            if len(choices) == 1:
-                return is_left(t)
-            return is_left(t) & ops.equal(backend.take(plan.choices, ops.maximum(t, 0)), choice)
-
-        def body(t: Tensor, read: Any, carry: tuple) -> tuple:
-            new, carry = turn(t, route.window(plan, t, choice), choice, read, *carry)
-            t += direction
-            return t, reading(route.window(plan, t, choice), new, *carry), carry
-
-        start = t, reading(route.window(plan, t, choice), None, *carry), carry
-        if isinstance(plan.turns, int):
-            # A known number of turns lets JAX differentiate this loop too.
-            return ops.fori_loop(0, plan.turns, lambda _, values: body(*values), start)
-        return backend.while_loop(going, body, start)
-
-    def every_run(t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
-        for choice in choices:
-            t, _, carry = run_of(choice, t, carry)
-        return t, carry
-
-    start = ops.cast(0 if direction > 0 else plan.turns - 1, "int32"), carry
-    if len(choices) == 1:
-        return tuple(run_of(0, *start)[1:])
-    return None, backend.while_loop(is_left, every_run, start)[1]
 
 
 def _where_given[T](gradients: list[Any], starts: Iterable[T]) -> dict[int, T]:

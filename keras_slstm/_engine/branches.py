@@ -47,6 +47,10 @@ class Branches(NamedTuple):
     #: A list that is empty if each node reads equally many rows.
     edges: list[Edges]
 
+    @property
+    def blank_rows(self) -> int:
+        return 1
+
     def buffers(self) -> Buffers:
         return backend.compiled
 

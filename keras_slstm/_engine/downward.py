@@ -52,7 +52,8 @@ def run_downward(
             counts = plan.level_sizes(nodes.real)
             route = Levels.of(counts, counts, above)
         with suppress(NeedsPlainLoop):
-            states, _ = run_buffered(step, weights, route, zeros, filled, [], loop)
+            none_given = [state[:0] for state in zeros]
+            states, _ = run_buffered(step, weights, route, none_given, filled, [], loop)
             return Computed(states[0], places, [])
 
     counts, matmul = plan.level_sizes(nodes.real), weights.read_once()

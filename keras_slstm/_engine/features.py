@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
+from keras_slstm._backend import backend
 from keras_slstm._engine.forest import Forest
 from keras_slstm._engine.rows import take
 from keras_slstm._engine.schedule import Schedule, make_schedule, schedule_of
@@ -43,7 +45,7 @@ class Features:
 
     @classmethod
     def in_table(cls, table: Tensor, places: Tensor, keys: Keys | None = None) -> Features:
-        return cls(lambda places: take(table, places), places, table, keys)
+        return cls(partial(backend.take_once, table), places, table, keys)
 
     def with_edges(self, values: Tensor | None, forest: Forest) -> Features:
         if values is None:

@@ -81,12 +81,15 @@ class Nodes:
     def rows(self, values: Tensor) -> Tensor:
         return take(*self.flat(values))
 
-    def batched(self, tables: list[tuple[Tensor, Tensor]], like: Tensor) -> Tensor:
+    def batched(
+        self, tables: list[tuple[Tensor, Tensor]], like: Tensor, are_shared: bool
+    ) -> Tensor:
         """Row `places[n]` of each `(table, places)` for node `n`, side by side, laid out as `like`.
 
-        Row 0 of a table is for padding.
+        Row 0 of a table is for padding. Unless rows `are_shared`, each other is for one node.
         """
-        parts = [take(table, self._laid_out(places, like)) for table, places in tables]
+        pick = take if are_shared else backend.take_once
+        parts = [pick(table, self._laid_out(places, like)) for table, places in tables]
         values = parts[0] if len(parts) == 1 else ops.concatenate(parts, axis=-1)
         return like.with_values(values) if backend.is_ragged(like) else values
 

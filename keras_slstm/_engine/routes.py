@@ -64,6 +64,18 @@ class Window(NamedTuple):
         return self.reads.buffers.added(buffer, self.sources, self.reads.where_live(d_read, 0))
 
 
+class Place(NamedTuple):
+    """Where a loop is: its turn, that turn's window, and which shape of window that is."""
+
+    turn: Tensor
+    window: Window
+    choice: int
+
+    def row(self) -> Span:
+        """In a log with one row for each turn."""
+        return Span(self.window.nodes.buffers, Rows(self.turn, self.turn, 1))
+
+
 class Plan(NamedTuple):
     turns: Tensor
     #: For each turn: the first of its nodes, and which shape of window it has.
@@ -73,6 +85,10 @@ class Plan(NamedTuple):
 
 class Route(Protocol):
     """A nest of tensors: a `Chain`, `Levels` or `Branches`."""
+
+    @property
+    def blank_rows(self) -> int:
+        """The rows of zeros that start each buffer, and stand for an absent node."""
 
     def buffers(self) -> Buffers: ...
 
@@ -94,6 +110,10 @@ class Chain(NamedTuple):
     grid: Tensor
     #: The number of steps to take, in a list that is empty for all of them.
     steps: list[Tensor]
+
+    @property
+    def blank_rows(self) -> int:
+        return 0
 
     def buffers(self) -> Buffers:
         return backend.compiled
@@ -120,7 +140,6 @@ class Levels(NamedTuple):
     """Trees, where shapes may change. A window is one whole level."""
 
     #: For each level, the first of its nodes and their number, and then the same for its reads.
-    #: An empty level comes first and last, as the loop reads one turn ahead.
     bounds: Tensor
     #: For each node or edge, the rows of the state buffers that it reads.
     sources: Tensor
@@ -130,9 +149,12 @@ class Levels(NamedTuple):
     @classmethod
     def of(cls, nodes: Tensor, reads: Tensor, sources: Tensor, *edges: Tensor) -> Levels:
         """From the numbers of nodes and of reads in each level."""
-        counts = [ops.pad(x, [[1, 1]]) for x in (nodes, reads)]
-        columns = [column for x in counts for column in (starts_of(x), x)]
+        columns = [column for x in (nodes, reads) for column in (starts_of(x), x)]
         return cls(ops.stack(columns, 1), sources, list(edges))
+
+    @property
+    def blank_rows(self) -> int:
+        return 1
 
     def buffers(self) -> Buffers:
         return backend.in_place
@@ -148,6 +170,6 @@ class Levels(NamedTuple):
         return Plan(total(self.bounds[:, 1] > 0), *[indices(0)] * 2)
 
     def window(self, _: Plan, turn: Tensor, choice: int) -> Window:
-        bounds = ops.unstack(take(self.bounds, turn + 1), 4)
+        bounds = ops.unstack(take(self.bounds, turn), 4)
         nodes, reads = (Span(self.buffers(), Rows(turn, *bounds[i : i + 2])) for i in (0, 2))
         return Window(nodes, reads, reads.of(self.sources), tuple(map(reads.of, self.edges)))

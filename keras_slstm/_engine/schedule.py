@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
     def picked(self, per_row: Tensor, start: Tensor, count: Tensor, room: Tensor) -> Tensor:
         """`room` integers: those of `count` rows in order from `start`, then the first row's."""
         places = ops.where(indices(room) < count, start + indices(room), 0)
-        return take(with_last(take(per_row, self.order), 0), places)
+        return take(with_last(per_row, 0), take(with_last(self.order, 0), places))
 
     def level_sizes(self, flags: Tensor) -> Tensor:
         """For each level, how many of its rows have `flags`."""

@@ -42,10 +42,11 @@ class Turn:
 
     Args:
         example: `Spec`s with known sizes, with which the step is tried to see what it does.
+        product: How to take each of `products`.
     """
 
-    def __init__(self, step: Step, weights: Weights, example: Operands):
-        self._step, self._variables = step, weights.variables
+    def __init__(self, step: Step, weights: Weights, example: Operands, product: Matmul):
+        self._step, self._variables, self._product = step, weights.variables, product
         self._ids = [*map(id, weights.variables), *weights.masked]
         self.products: list[Product] = []
         self.changing: list[keras.Variable] = []
@@ -63,53 +64,91 @@ class Turn:
 
     def trace_forward(self, specs: Operands) -> Traced:
         """`(operands, changing) -> (states, products, changing)`"""
-        recorded = {product.call for product in self.products}
 
         def forward(operands: Operands, changing: list[Tensor]) -> tuple:
-            products: list[Tensor] = []
-
-            def multiply(call: int, x: Tensor, kernel: int) -> Tensor | None:
-                if call not in recorded:
-                    return None
-                products.append(ops.matmul(x, operands.shared[kernel]))
-                return products[-1]
-
-            states, _, changing = self._run(operands, changing, multiply)
+            states, changing, _, products = self._with_products(
+                operands, changing, lambda _, x, kernel: self._product(x, kernel)
+            )
             return states, products, changing
 
         return backend.trace(forward, specs, specs_of(self.changing))
 
-    def trace_backward(self, specs: Operands) -> Traced:
+    def trace_replay(self, specs: Operands) -> Traced:
         """The step again, with each product read from its record, and then its gradient.
 
         `((operands, products), changing, transposed kernels, d_states)` gives the gradients of the
         first pair, and what each kernel was multiplied by.
         """
-        positions = {product.call: index for index, product in enumerate(self.products)}
 
         def replay(sources: tuple, changing: list[Tensor], transposed: list[Tensor]) -> tuple:
             operands, products = sources
-            factors: list[Tensor] = []
+            states, _, factors, _ = self._with_products(
+                operands, changing, lambda i, x, _: self._recalled(x, transposed[i], products[i])
+            )
+            return states, factors
 
-            def recall(call: int, x: Tensor, _: int) -> Tensor | None:
-                if call not in positions:
-                    return None
-                factors.append(x)
-                return _recalled(x, transposed[positions[call]], products[positions[call]])
-
-            return self._run(operands, changing, recall)[0], factors
-
-        kernels = [specs.shared[product.kernel] for product in self.products]
         rows = specs.inputs[0].shape[0], specs.reads[0].shape[0]
+        transposed = self._transposed(specs)
         products = [
-            Spec((rows[product.per_read], kernel.shape[1]), kernel.dtype)
-            for product, kernel in zip(self.products, kernels, strict=True)
+            Spec((rows[product.per_read], kernel.shape[0]), kernel.dtype)
+            for product, kernel in zip(self.products, transposed, strict=True)
         ]
-        states = [Spec((rows[0], x.shape[-1]), x.dtype) for x in specs.reads if len(x.shape) > 1]
-        transposed = [Spec(kernel.shape[::-1], kernel.dtype) for kernel in kernels]
         return backend.trace_pullback(
-            replay, (specs, products), specs_of(self.changing), transposed, upstream=states
+            replay, (specs, products), specs_of(self.changing), transposed, upstream=_states(specs)
         )
+
+    def trace_halves(self, specs: Operands) -> tuple[Traced, Traced]:
+        """The step, which remembers all that its gradient needs, and that gradient.
+
+        `(operands, changing, transposed kernels)` gives `(states, changing, memory)`, and then
+        `(memory, d_states)` gives what `trace_replay` does.
+        """
+
+        def step(operands: Operands, changing: list[Tensor], transposed: list[Tensor]) -> tuple:
+            def multiply(index: int, x: Tensor, kernel: Tensor) -> Tensor:
+                product = ops.stop_gradient(self._product(x, kernel))
+                return self._recalled(x, transposed[index], product)
+
+            states, changing, factors, products = self._with_products(operands, changing, multiply)
+            return states, changing, (operands, products), factors
+
+        return backend.trace_halves(
+            step, specs, specs_of(self.changing), self._transposed(specs), upstream=_states(specs)
+        )
+
+    def _recalled(self, x: Tensor, transposed_kernel: Tensor, product: Tensor) -> Tensor:
+        """`product`, which is `x @ kernel`, with a gradient for itself and for `x`."""
+        return backend.with_gradient(
+            lambda arguments: arguments[2],
+            lambda arguments: (arguments[2], None),
+            lambda arguments, _, d: [self._product(d, arguments[1]), None, d],
+            [x, transposed_kernel, product],
+        )
+
+    def _transposed(self, specs: Operands) -> list[Spec]:
+        kernels = (specs.shared[product.kernel] for product in self.products)
+        return [Spec(kernel.shape[::-1], kernel.dtype) for kernel in kernels]
+
+    def _with_products(
+        self, operands: Operands, changing: list[Tensor], multiply: Callable
+    ) -> tuple[list[Tensor], ...]:
+        """The step, with `multiply(index, x, kernel)` for each of `products`.
+
+        Returns:
+            The new states, the new `changing`, each `x`, and each product.
+        """
+        positions = {product.call: index for index, product in enumerate(self.products)}
+        factors, products = [], []
+
+        def listed(call: int, x: Tensor, kernel: int) -> Tensor | None:
+            if call not in positions:
+                return None
+            factors.append(x)
+            products.append(multiply(positions[call], x, operands.shared[kernel]))
+            return products[-1]
+
+        states, _, changing = self._run(operands, changing, listed)
+        return states, changing, factors, products
 
     def _run(
         self, operands: Operands, changing: list[Tensor], multiply: Callable
@@ -146,11 +185,6 @@ def specs_of(tensors: Sequence[Tensor]) -> list[Spec]:
     return [Spec(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
 
 
-def _recalled(x: Tensor, transposed_kernel: Tensor, product: Tensor) -> Tensor:
-    """`product`, which is `x @ kernel`, with a gradient for itself and for `x`."""
-    return backend.with_gradient(
-        lambda arguments: arguments[2],
-        lambda arguments: (arguments[2], None),
-        lambda arguments, _, d: [ops.matmul(d, arguments[1]), None, d],
-        [x, transposed_kernel, product],
-    )
+def _states(specs: Operands) -> list[Spec]:
+    rows = specs.inputs[0].shape[0]
+    return [Spec((rows, x.shape[-1]), x.dtype) for x in specs.reads if len(x.shape) > 1]

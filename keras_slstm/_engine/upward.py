@@ -172,17 +172,17 @@ class _Upward:
         plan, had = self.plan, count_rows(self.leaves[0])
         # With static shapes, one size decides both, so that batches share compilations.
         leaf_room = max(had, self.inner[2]) if backend.has_static_shapes else had
-        given = [ops.pad(state, [[1, leaf_room - had], [0, 0]]) for state in self.leaves]
         places = ops.where(self.is_inner, plan.ranks + leaf_room - plan.num_leaves, plan.ranks) + 1
         route: Route
         if backend.has_static_shapes:
+            given = [filled_up(state, leaf_room, filler=0) for state in self.leaves]
             route = branches = self._branches(places, leaf_room)
             inputs = [filled_up(values, count_rows(branches.needs)) for values in self.inputs]
             step = partial(self.step, _WindowChildren)
         else:
             counts = plan.level_sizes(plan.computed & self.is_inner)
             reads, links = self._links(places, counts)
-            route, inputs = Levels.of(counts[1:], reads, *links), self.inputs
+            route, given, inputs = Levels.of(counts[1:], reads, *links), self.leaves, self.inputs
             step = partial(self.step, _LevelChildren)
         states, _ = run_buffered(step, self.weights, route, given, inputs, self.constants, loop)
         roots = take(places, self.forest.roots)

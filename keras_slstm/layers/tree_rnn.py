@@ -157,7 +157,8 @@ class TreeRNN(TreeLayer):
         passes = [] if self.direction == "down" else [up]
         if self.down_cell is not None and self.direction != "up":
             passes.append(run_downward(self.down_cell, up, forest, training, loop))
-        return [forest.nodes.batched([(x.outputs, x.places) for x in passes], like), *states]
+        tables = [(x.outputs, x.places) for x in passes]
+        return [forest.nodes.batched(tables, like, are_shared=bool(features.keys)), *states]
 
     def compute_output_shape(self, features_shape: Shape) -> Any:
         root = (features_shape[0], self.cell.units)

@@ -47,7 +47,7 @@ def test_a_graph_of_constants_gives_the_plain_loops_answer_every_time(make, size
 
 @pytest.mark.parametrize("in_parallel", [False, True])
 def test_a_shared_subtree_gets_the_gradient_of_all_its_places(in_parallel, monkeypatch):
-    monkeypatch.setattr(buffers, "_adds_in_parallel", lambda: in_parallel)
+    monkeypatch.setattr(buffers, "_has_accelerator", lambda: in_parallel)
     twins = "(0 (0 (0 a) (0 a)) (0 (0 a) (0 a)))"
     batch = ks.tree_tensors([ks.Tree.from_brackets(twins)] * 40)
     model = randomize(ks.TreeClassifier(["a"], 2, ks.SLSTMCell(16), 4))
@@ -56,3 +56,47 @@ def test_a_shared_subtree_gets_the_gradient_of_all_its_places(in_parallel, monke
     expected = step()
     assert all(np.any(gradient) for gradient in expected[1])
     assert_close(traced(step)(), expected, 1e-3)
+
+
+@tf.custom_gradient
+def halved_in_order(x):
+    def gradient(d):
+        with tf.control_dependencies([x, y]):
+            return d / 2
+
+    y = x / 2
+    return y, gradient
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        halved_in_order,
+        tf.function(lambda x: x * tf.exp(-x * x), autograph=False),
+        lambda x: tf.stop_gradient(x) * x + tf.sign(x),
+        lambda x: tf.gather(x, tf.argsort(x), batch_dims=1),
+        lambda x: tf.where(x > 0, x, tf.nn.softmax(x)) * tf.constant(np.arange(4, dtype="float32")),
+        tf.ones_like,
+    ],
+    ids=["control", "function", "stopped", "sparse", "constant", "unconnected"],
+)
+def test_a_step_remembers_whatever_its_gradient_reads(change):
+    class Cell(ks.ChildSumTreeLSTMCell):
+        def step(self, x, children, linear):
+            h, c = super().step(x, children, linear)
+            return h + linear(change(h), self.forget_recurrent), change(c)
+
+    layer = built(ks.TreeRNN(Cell(4), return_nodes=True))
+    call, rows = on_rows(layer, random_batch(None, [9, 1, 5]))
+    step = gradients_of(lambda: call(rows), rows, *(weight.value for weight in layer.weights))
+    assert_close(traced(step)(), step(), 1e-4)
+
+
+def test_the_backward_loop_does_not_run_the_step_again():
+    layer = built(ks.TreeRNN(ks.ChildSumTreeLSTMCell(4)))
+    call, rows = on_rows(layer, random_batch(None, [9]))
+    library = traced(gradients_of(lambda: call(rows), rows)).graph.as_graph_def().library
+    kinds = [{node.op for node in function.node_def} for function in library.function]
+    backward = [ops for ops in kinds if "SigmoidGrad" in ops]
+    assert backward
+    assert not any("Sigmoid" in ops for ops in backward)

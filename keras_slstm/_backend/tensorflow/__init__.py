@@ -12,6 +12,7 @@ from keras_slstm._backend.tensorflow import (
     buffers,
     checks,
     gradients,
+    halves,
     kernels,
     loops,
     portable,
@@ -38,6 +39,26 @@ class _KeptInEachReplica:
 
     def read(self) -> Tensor:
         return tf.ensure_shape(tf.convert_to_tensor(self._variable), self._shape)
+
+
+def _taken(values: Tensor, indices: Tensor, collected: Callable) -> Tensor:
+    """`values[indices]`, whose gradient is `collected(d, indices, rows of values)`."""
+    if portable.runtime():
+        return portable.take(values, indices)
+
+    # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
+    @custom_gradient
+    def take(values: Tensor) -> tuple[list[Tensor], Callable]:
+        count = tf.shape(values)[0]
+
+        def gradient(d: Tensor) -> Tensor:
+            d_values = collected(d, indices, count)
+            d_values.set_shape(values.shape)
+            return d_values
+
+        return [tf.gather(values, indices)], gradient
+
+    return take(values)[0] if values.dtype.is_floating else tf.gather(values, indices)
 
 
 class TensorFlow(Backend):
@@ -76,22 +97,10 @@ class TensorFlow(Backend):
         return tf.convert_to_tensor(variable)
 
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
-        if portable.runtime():
-            return portable.take(values, indices)
+        return _taken(values, indices, tf.math.unsorted_segment_sum)
 
-        # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
-        @custom_gradient
-        def take(values: Tensor) -> tuple[list[Tensor], Callable]:
-            count = tf.shape(values)[0]
-
-            def gradient(d: Tensor) -> Tensor:
-                summed = tf.math.unsorted_segment_sum(d, indices, count)
-                summed.set_shape(values.shape)
-                return summed
-
-            return [tf.gather(values, indices)], gradient
-
-        return take(values)[0] if values.dtype.is_floating else tf.gather(values, indices)
+    def take_once(self, values: Tensor, indices: Tensor) -> Tensor:
+        return _taken(values, indices, kernels.first_of_each)
 
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         return (portable.take if portable.runtime() else tf.gather)(table.value, ids)
@@ -235,6 +244,9 @@ class TensorFlow(Backend):
 
     def trace_pullback(self, function: Callable, *specs: Any, upstream: Any) -> Traced:
         return tracing.trace_pullback(function, (*specs, upstream))
+
+    def trace_halves(self, function: Callable, *specs: Any, upstream: Any) -> tuple[Traced, Traced]:
+        return halves.trace_halves(function, (*specs, upstream))
 
     def with_gradient(
         self, plain: Callable, forward: Callable, backward: Callable, arguments: Any

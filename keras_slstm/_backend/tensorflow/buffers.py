@@ -25,12 +25,29 @@ class Compiled(Buffers):
 class InPlace(Buffers):
     """Ops that change their input, since `tf.tensor_scatter_nd_update` copies the whole of it."""
 
+    run_op_by_op = True
+
     def function(self, loop: Callable) -> Callable:
         return loop
 
     def own(self, values: Tensor) -> Tensor:
         # The op is stateful, so the graph optimizer neither merges two nor makes one a constant.
         return tf.raw_ops.DeepCopy(x=values)
+
+    def around(self, rows: Tensor, before: int, after: Tensor) -> Tensor:
+        # This op is stateful too.
+        above, below = (
+            tf.raw_ops.Empty(shape=[count, rows.shape[1]], dtype=rows.dtype, init=True)
+            for count in (before, after)
+        )
+        return tf.concat([above, rows, below], 0)
+
+    def product(self, x: Tensor, kernel: Tensor) -> Tensor:
+        if x.dtype != tf.float32 or _has_accelerator():
+            return super().product(x, kernel)
+        # Without its flags this is a dense product. Unlike `tf.matmul`, it keeps a single row on
+        # one thread, which is several times as fast.
+        return tf.raw_ops.SparseMatMul(a=x, b=kernel)
 
     def read(self, buffer: Tensor, at: Rows) -> Tensor:
         rest = buffer.shape[1:]
@@ -41,14 +58,16 @@ class InPlace(Buffers):
 
     def added(self, buffer: Tensor, places: Tensor, rows: Tensor) -> Tensor:
         places, rows = tf.reshape(places, [-1]), tf.reshape(rows, [-1, buffer.shape[1]])
-        if _adds_in_parallel():
+        # A CPU adds one row after another. Elsewhere, repeated places would overwrite each other.
+        if _has_accelerator():
             places, ids = tf.unique(places)
             rows = tf.math.unsorted_segment_sum(rows, ids, tf.size(places))
         return tf.raw_ops.InplaceAdd(x=buffer, i=places, v=rows)
 
     def log(self, turns: Tensor, shape: Shape, dtype: str) -> tf.TensorArray:
         """It holds each turn's tensor itself, without a copy."""
-        return tf.TensorArray(dtype, turns, element_shape=[None, *shape[1:]], infer_shape=False)
+        each = [None, *shape[1:]] if shape else []
+        return tf.TensorArray(dtype, turns, element_shape=each, infer_shape=False)
 
     def logged(self, log: tf.TensorArray, at: Rows, rows: Tensor) -> tf.TensorArray:
         return log.write(at.turn, rows)
@@ -60,6 +79,5 @@ class InPlace(Buffers):
         return log.concat()
 
 
-def _adds_in_parallel() -> bool:
-    """Repeated places would then overwrite each other. A CPU adds one row after another."""
+def _has_accelerator() -> bool:
     return any(device.device_type != "CPU" for device in tf.config.list_logical_devices())

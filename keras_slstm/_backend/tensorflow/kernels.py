@@ -1,4 +1,4 @@
-"""Two operations for which TensorFlow's usual CPU kernel is a poor choice."""
+"""Operations for which TensorFlow's usual CPU kernel is a poor choice."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +25,14 @@ def batched_product(a: Tensor, b: Tensor, transpose_b: bool) -> Tensor:
         return [product(x=a, y=b, adj_y=transpose_b)], gradient
 
     return multiply(a, b)[0]
+
+
+def first_of_each(rows: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+    """The first row with each id, or zeros. A segment sum would run on one thread."""
+    ids, rows = tf.reshape(ids, [-1]), tf.reshape(rows, [-1, rows.shape[-1]])
+    first = tf.math.unsorted_segment_min(tf.range(tf.size(ids)), ids, count)
+    with_zeros = tf.concat([rows, tf.zeros((1, rows.shape[1]), rows.dtype)], 0)
+    return tf.gather(with_zeros, tf.minimum(first, tf.size(ids)))
 
 
 def smoothed_crossentropy(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
