@@ -58,6 +58,8 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
 def plus_bias(product: Tensor, bias: Tensor | None) -> Tensor:
     if bias is None:
         return product
+    if product.shape[0] is not None:
+        return product + bias
     # The extra axis stops TensorFlow from fusing the sum with the product. On a CPU that kernel
     # takes 2 ms and keeps 700 kB for each new number of rows.
     return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)

@@ -33,6 +33,7 @@ def traced(step):
         (ks.ChildSumTreeLSTMCell, [30, 1, 12]),
         (ks.SLSTMCell, [30, 1, 12]),
         (ks.ChildSumTreeLSTMCell, [1, 1]),
+        (ks.SLSTMCell, [7]),
     ],
 )
 def test_a_graph_of_constants_gives_the_plain_loops_answer_every_time(make, sizes):

@@ -7,6 +7,9 @@ import tensorflow as tf
 from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._typing import Shape, Tensor
 
+# Up to this many numbers in a kernel, a second thread costs one row's product more than it saves.
+_SMALL = 1 << 20
+
 
 class Compiled(Buffers):
     def function(self, loop: Callable) -> Callable:
@@ -43,11 +46,15 @@ class InPlace(Buffers):
         return tf.concat([above, rows, below], 0)
 
     def product(self, x: Tensor, kernel: Tensor) -> Tensor:
-        if x.dtype != tf.float32 or _has_accelerator():
+        if x.dtype != tf.float32 or kernel.shape.num_elements() > _SMALL or _has_accelerator():
             return super().product(x, kernel)
-        # Without its flags this is a dense product. Unlike `tf.matmul`, it keeps a single row on
-        # one thread, which is several times as fast.
-        return tf.raw_ops.SparseMatMul(a=x, b=kernel)
+        # `tf.matmul` shares a single row out among threads, and so takes several times as long.
+        # Without its flags, the first op is a dense product too.
+        return tf.cond(
+            tf.shape(x)[0] == 1,
+            lambda: tf.raw_ops.SparseMatMul(a=x, b=kernel),
+            lambda: tf.matmul(x, kernel),
+        )
 
     def read(self, buffer: Tensor, at: Rows) -> Tensor:
         rest = buffer.shape[1:]
