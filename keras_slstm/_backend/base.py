@@ -179,7 +179,7 @@ class Backend:
         return self.segment_sum(values, ids, count)
 
     def repeated(self, values: Tensor, ids: Tensor) -> Tensor:
-        """`take` for such `ids`."""
+        """`take` for such `ids`, with a gradient that the loop of an export could not keep."""
         return self.take(values, ids)
 
     def argsort(self, keys: Tensor) -> Tensor:

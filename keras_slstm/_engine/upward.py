@@ -50,6 +50,8 @@ class _LevelChildren(EdgeChildren):
     def sum(self, per_child: Tensor) -> Tensor:
         return backend.run_sums(per_child, self.parents, self.num_nodes)
 
+
+class _BufferedLevelChildren(_LevelChildren):
     def spread(self, per_node: Tensor) -> Tensor:
         return backend.repeated(per_node, self.parents)
 
@@ -183,7 +185,7 @@ class _Upward:
             counts = plan.level_sizes(plan.computed & self.is_inner)
             reads, links = self._links(places, counts)
             route, given, inputs = Levels.of(counts[1:], reads, *links), self.leaves, self.inputs
-            step = partial(self.step, _LevelChildren)
+            step = partial(self.step, _BufferedLevelChildren)
         states, _ = run_buffered(step, self.weights, route, given, inputs, self.constants, loop)
         roots = take(places, self.forest.roots)
         return Computed(

@@ -41,26 +41,6 @@ class _KeptInEachReplica:
         return tf.ensure_shape(tf.convert_to_tensor(self._variable), self._shape)
 
 
-def _taken(values: Tensor, indices: Tensor, collected: Callable) -> Tensor:
-    """`values[indices]`, whose gradient is `collected(d, indices, rows of values)`."""
-    if portable.runtime():
-        return portable.take(values, indices)
-
-    # The gradient of `tf.gather` is sparse, which the ops before it would warn of.
-    @custom_gradient
-    def take(values: Tensor) -> tuple[list[Tensor], Callable]:
-        count = tf.shape(values)[0]
-
-        def gradient(d: Tensor) -> Tensor:
-            d_values = collected(d, indices, count)
-            d_values.set_shape(values.shape)
-            return d_values
-
-        return [tf.gather(values, indices)], gradient
-
-    return take(values)[0] if values.dtype.is_floating else tf.gather(values, indices)
-
-
 class TensorFlow(Backend):
     has_ragged = True
     op_errors = (tf.errors.OpError,)
@@ -97,10 +77,18 @@ class TensorFlow(Backend):
         return tf.convert_to_tensor(variable)
 
     def take(self, values: Tensor, indices: Tensor) -> Tensor:
-        return _taken(values, indices, tf.math.unsorted_segment_sum)
+        if portable.runtime():
+            return portable.take(values, indices)
+        if values.dtype.is_floating:
+            # The gradient of `tf.gather` is sparse, and a reshape makes it dense without a warning.
+            # A custom gradient would not survive in the loop of a SavedModel.
+            values = tf.reshape(values, tf.shape(values))
+        return tf.gather(values, indices)
 
     def take_once(self, values: Tensor, indices: Tensor) -> Tensor:
-        return _taken(values, indices, kernels.first_of_each)
+        if portable.runtime() or not values.dtype.is_floating:
+            return self.take(values, indices)
+        return kernels.take_once(values, indices)
 
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
         return (portable.take if portable.runtime() else tf.gather)(table.value, ids)

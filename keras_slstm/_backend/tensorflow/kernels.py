@@ -27,12 +27,24 @@ def batched_product(a: Tensor, b: Tensor, transpose_b: bool) -> Tensor:
     return multiply(a, b)[0]
 
 
-def first_of_each(rows: Tensor, ids: Tensor, count: Tensor) -> Tensor:
-    """The first row with each id, or zeros. A segment sum would run on one thread."""
-    ids, rows = tf.reshape(ids, [-1]), tf.reshape(rows, [-1, rows.shape[-1]])
-    first = tf.math.unsorted_segment_min(tf.range(tf.size(ids)), ids, count)
-    with_zeros = tf.concat([rows, tf.zeros((1, rows.shape[1]), rows.dtype)], 0)
-    return tf.gather(with_zeros, tf.minimum(first, tf.size(ids)))
+def take_once(values: Tensor, indices: Tensor) -> Tensor:
+    """Its gradient is a gather too. The usual sum of segments runs on one thread."""
+
+    @custom_gradient
+    def take(values: Tensor) -> tuple[list[Tensor], Callable]:
+        count, width = tf.shape(values)[0], values.shape[1]
+
+        def gradient(d: Tensor) -> Tensor:
+            ids = tf.reshape(indices, [-1])
+            first = tf.math.unsorted_segment_min(tf.range(tf.size(ids)), ids, count)
+            rows = tf.concat([tf.reshape(d, [-1, width]), tf.zeros((1, width), d.dtype)], 0)
+            d_values = tf.gather(rows, tf.minimum(first, tf.size(ids)))
+            d_values.set_shape(values.shape)
+            return d_values
+
+        return [tf.gather(values, indices)], gradient
+
+    return take(values)[0]
 
 
 def smoothed_crossentropy(labels: Tensor, logits: Tensor, smoothing: float) -> Tensor:
