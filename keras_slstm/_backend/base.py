@@ -380,14 +380,6 @@ class Backend:
         """
         raise NotImplementedError
 
-    def trace_halves(self, function: Callable, *specs: Any, upstream: Any) -> tuple[Traced, Traced]:
-        """The same without a second run, for `function(...) -> (results, extras, sources, kept)`.
-
-        The first call gives `(results, extras, memory)`, and an `in_place` log can hold `memory`.
-        The second is `(captured, memory, upstream) -> (d_sources, kept)`.
-        """
-        raise NotImplementedError
-
     def with_gradient(
         self, plain: Callable, forward: Callable, backward: Callable, arguments: Any
     ) -> Any:

@@ -22,7 +22,6 @@ class Buffers:
     Any turn may read any row of a buffer. In a log, a turn's rows are read only together.
     """
 
-    #: If so, a log holds a turn's tensors as they are, whatever their shapes.
     run_op_by_op = False
 
     def function(self, loop: Callable) -> Callable:

@@ -5,19 +5,19 @@ gradient. Here the buffers are written in place, and one product at the end give
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._backend.base import Loop, Spec
-from keras_slstm._backend.buffers import Buffers
+from keras_slstm._backend.base import Loop, Spec, Traced
+from keras_slstm._backend.buffers import Buffers, Rows
 from keras_slstm._engine.looping import each_turn
-from keras_slstm._engine.records import Arguments, Memory, Replay, spans_of
-from keras_slstm._engine.routes import Chain, Place, Plan, Route, Span, Window
+from keras_slstm._engine.routes import Chain, Plan, Route, Span, Window
 from keras_slstm._engine.rows import count_rows, filled_up
-from keras_slstm._engine.turn import Operands, Step, Turn
+from keras_slstm._engine.turn import Operands, Product, Step, Turn
 from keras_slstm._engine.weights import Weights
 from keras_slstm._typing import Tensor
 
@@ -26,10 +26,27 @@ class NeedsPlainLoop(Exception):
     """The step could not be run again for its gradient."""
 
 
+class _Arguments(NamedTuple):
+    route: Any
+    given: list[Tensor]
+    inputs: list[Tensor]
+    shared: list[Tensor]
+    changing: list[Tensor]
+    #: For each shape of window, what its forward and its backward trace read from outside.
+    forward_captured: list[list[Tensor]]
+    backward_captured: list[list[Tensor]]
+
+    def first_row(self) -> Tensor:
+        """That of the first node which the loop computes."""
+        return self.route.blank_rows + count_rows(self.given[0])
+
+
 class _Records(NamedTuple):
     plan: Plan
     states: list[Tensor]
-    logs: list[Any]
+    #: Logs of the products, and of the changing variables' values before each turn.
+    products: list[Any]
+    changing: list[Any]
 
 
 def run_buffered(
@@ -73,13 +90,12 @@ def run_buffered(
         raise NeedsPlainLoop
     # Traced now, not when the gradient is asked for: Keras's scopes for precision and `training`
     # last only as long as the layer's call.
-    shapes = [specs(*width) for width in widths]
-    remembers = loop is Loop.BUFFERED and buffers.run_op_by_op
-    keeper = Memory(turn, shapes) if remembers else Replay(turn, shapes, loop is Loop.BUFFERED)
-    passes = _Passes(keeper, buffers)
+    forward = [turn.trace_forward(specs(*width)) for width in widths]
+    backward = [turn.trace_backward(specs(*width)) for width in widths if loop is Loop.BUFFERED]
+    passes = _Passes(turn.products, forward, backward, buffers)
     changing = [backend.value_of(variable) for variable in turn.changing]
-    captured = ([x.captured for x in traces] for traces in (keeper.forward, keeper.backward))
-    arguments = Arguments(route, given, inputs, shared, changing, *captured)
+    captured = ([traced.captured for traced in traces] for traces in (forward, backward))
+    arguments = _Arguments(route, given, inputs, shared, changing, *captured)
     unrecorded = buffers.function(lambda arguments: passes.forward(arguments, record=False)[0])
     if loop is Loop.BUFFERED:
         recorded = buffers.function(lambda arguments: passes.forward(arguments, record=True))
@@ -92,34 +108,49 @@ def run_buffered(
 
 
 class _Passes:
-    def __init__(self, keeper: Replay | Memory, buffers: Buffers):
-        self._keeper, self._products = keeper, keeper.products
+    def __init__(
+        self,
+        products: list[Product],
+        forward: list[Traced],
+        backward: list[Traced],
+        buffers: Buffers,
+    ):
+        self._products, self._forward, self._backward = products, forward, backward
         self._buffers, self._run_backward = buffers, buffers.function(self._backward_loop)
 
-    def forward(self, a: Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
+    def forward(self, a: _Arguments, record: bool) -> tuple[tuple[list, list, list], _Records]:
         plan, first, room = a.route.plan(), a.first_row(), count_rows(a.inputs[0])
-        is_chain, keeper = isinstance(a.route, Chain), self._keeper
-        transposed = a.transposed(self._products)
+        is_chain = isinstance(a.route, Chain)
+        log = partial(self._buffers.log, plan.turns)
 
         def reading(window: Window, new: Any, states: list[Tensor], *_: Any) -> Operands:
             # The inputs are cut here too. Fused with that cut, a step may not be vectorized.
             return _operands(a, window, new if new and is_chain else map(window.read, states))
 
-        def turn(at: Place, operands: Operands, states: list, changing: list, logs: list) -> tuple:
-            operands = operands._replace(shared=a.shared)
-            new, changed, kept = keeper.step(at, a, operands, changing, transposed)
-            states = list(map(at.window.nodes.moved(first).written, states, new))
-            return new, (states, changed, list(map(Span.logged, keeper.spans(at, a), logs, kept)))
+        def turn(t: Tensor, window: Window, choice: int, operands: Operands, *carry: Any) -> tuple:
+            states, changing, products, history = carry
+            new, found, changed = self._forward[choice].call(
+                a.forward_captured[choice], operands._replace(shared=a.shared), changing
+            )
+            spans = self._spans(window)
+            return new, (
+                list(map(window.nodes.moved(first).written, states, new)),
+                changed,
+                list(map(Span.logged, spans, products, found)),
+                [self._row(t).logged(h, x[None]) for h, x in zip(history, changing, strict=False)],
+            )
 
         states = [self._buffers.around(rows, a.route.blank_rows, room) for rows in a.given]
-        logs = [self._buffers.log(plan.turns, *spec) for spec in keeper.log_specs(a) if record]
-        last, (states, changed, logs) = each_turn(
-            a.route, plan, 1, reading, turn, (states, a.changing, logs)
+        products = [log(*self._spec(a, product, 1)) for product in self._products if record]
+        history = [log((room, *x.shape), x.dtype) for x in a.changing if record]
+        carry = states, a.changing, products, history
+        last, (states, changed, products, history) = each_turn(
+            a.route, plan, 1, reading, turn, carry
         )
         results = (states[:1], last.reads, changed) if is_chain else (states, [], changed)
-        return results, _Records(plan, states, logs)
+        return results, _Records(plan, states, products, history)
 
-    def gradient(self, a: Arguments, records: _Records, upstream: tuple) -> Arguments:
+    def gradient(self, a: _Arguments, records: _Records, upstream: tuple) -> _Arguments:
         d, factors, d_products = self._run_backward(a, records, *upstream[:2])
         d_shared, used = list(d.shared), slice(None)
         if isinstance(a.route, Chain) and not backend.has_static_shapes:
@@ -133,15 +164,16 @@ class _Passes:
 
     def _backward_loop(
         self,
-        a: Arguments,
+        a: _Arguments,
         records: _Records,
         d_states: list[Tensor],
         d_last: list[Tensor],
-    ) -> tuple[Arguments, dict[int, Tensor], dict[int, Tensor]]:
+    ) -> tuple[_Arguments, dict[int, Tensor], dict[int, Tensor]]:
         """The arguments' gradients less the kernels', and both factors of each of those."""
-        first, keeper = a.first_row(), self._keeper
-        transposed = a.transposed(self._products)
-        like, like_products = keeper.backward[0].gradients
+        first = a.first_row()
+        # Small products run much faster on a kernel that is already transposed.
+        transposed = [ops.transpose(a.shared[product.kernel]) for product in self._products]
+        like, like_products = self._backward[0].gradients
 
         # Along a chain, the gradient of what a turn read goes straight to the turn before.
         is_chain, d_outputs = isinstance(a.route, Chain), d_states
@@ -152,16 +184,18 @@ class _Passes:
             own = window.nodes.moved(first)
             return [own.where_live(own.of(d), 0) for d in d_states]
 
-        def turn(at: Place, d_new: list, *carry: Any) -> tuple:
+        def turn(t: Tensor, window: Window, choice: int, d_new: list, *carry: Any) -> tuple:
             d_states, d_shared, d_captured, d_inputs, factors, d_products = carry
-            _, window, choice = at
-            spans, reads = spans_of(self._products, window), [*map(window.read, records.states)]
+            spans, reads = self._spans(window), [*map(window.read, records.states)]
             operands = _operands(a, window, reads)._replace(shared=a.shared)
             if is_chain:
                 d_new = [d_new[0] + window.nodes.moved(first).of(d_outputs[0]), *d_new[1:]]
-            logged = list(map(Span.recalled, keeper.spans(at, a), records.logs))
-            d_outside, (d, d_found), found = keeper.gradient(
-                at, logged, d_new, a, operands, transposed
+            d_outside, (d, d_found), found = self._backward[choice].call(
+                a.backward_captured[choice],
+                (operands, list(map(Span.recalled, spans, records.products))),
+                [self._row(t).recalled(values)[0] for values in records.changing],
+                transposed,
+                d_new,
             )
             d_read = [
                 ops.zeros_like(x) if d is None else d for x, d in zip(reads, d.reads, strict=False)
@@ -182,7 +216,7 @@ class _Passes:
         specs = [
             _where_given(like.inputs, (Spec(ops.shape(x), x.dtype) for x in a.inputs)),
             *(
-                _where_given(like_products, (a.log_spec(p, axis) for p in self._products))
+                _where_given(like_products, (self._spec(a, p, axis) for p in self._products))
                 for axis in range(2)
             ),
         ]
@@ -211,8 +245,21 @@ class _Passes:
         )
         return d, factors, d_products
 
+    def _spans(self, window: Window) -> list[Span]:
+        return [window.reads if product.per_read else window.nodes for product in self._products]
 
-def _operands(a: Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
+    def _row(self, index: Tensor) -> Span:
+        return Span(self._buffers, Rows(index, index, 1))
+
+    @staticmethod
+    def _spec(a: _Arguments, product: Product, axis: int) -> Spec:
+        """That of a product's log, as wide as one axis of its kernel."""
+        kernel = a.shared[product.kernel]
+        rows = count_rows(a.route.sources if product.per_read else a.inputs[0])
+        return Spec((rows, kernel.shape[axis]), kernel.dtype)
+
+
+def _operands(a: _Arguments, window: Window, reads: Iterable[Tensor]) -> Operands:
     """Less what all turns share."""
     return Operands([*reads, *window.owners], [*map(window.nodes.of, a.inputs)], [])
 

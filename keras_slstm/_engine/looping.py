@@ -6,14 +6,14 @@ from typing import Any
 from keras import ops
 
 from keras_slstm._backend import backend
-from keras_slstm._engine.routes import Place, Plan, Route
+from keras_slstm._engine.routes import Plan, Route
 from keras_slstm._typing import Tensor
 
 
 def each_turn(
     route: Route, plan: Plan, direction: int, reading: Callable, turn: Callable, carry: tuple
 ) -> tuple:
-    """Runs `new, carry = turn(place, read, *carry)` for every turn.
+    """Runs `new, carry = turn(t, window, choice, read, *carry)` for every turn `t`.
 
     Under XLA, a turn is handed `read = reading(window, new, *carry)` by the one before, and the
     first has no `new`. XLA would copy a whole buffer if it saw the old one read beside its update.
@@ -35,7 +35,7 @@ def each_turn(
             return is_left(t) & ops.equal(backend.take(plan.choices, ops.maximum(t, 0)), choice)
 
         def body(t: Tensor, read: Any, carry: tuple) -> tuple:
-            new, carry = turn(Place(t, route.window(plan, t, choice), choice), read, *carry)
+            new, carry = turn(t, route.window(plan, t, choice), choice, read, *carry)
             t += direction
             return t, reading(route.window(plan, t, choice), new, *carry), carry
 
@@ -52,7 +52,7 @@ def each_turn(
 
     def reading_its_own(t: Tensor, carry: tuple) -> tuple[Tensor, tuple]:
         window = route.window(plan, t, 0)
-        return t + direction, turn(Place(t, window, 0), reading(window, None, *carry), *carry)[1]
+        return t + direction, turn(t, window, 0, reading(window, None, *carry), *carry)[1]
 
     start = ops.cast(0 if direction > 0 else plan.turns - 1, "int32"), carry
     if route.buffers().run_op_by_op:

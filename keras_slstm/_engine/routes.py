@@ -64,18 +64,6 @@ class Window(NamedTuple):
         return self.reads.buffers.added(buffer, self.sources, self.reads.where_live(d_read, 0))
 
 
-class Place(NamedTuple):
-    """Where a loop is: its turn, that turn's window, and which shape of window that is."""
-
-    turn: Tensor
-    window: Window
-    choice: int
-
-    def row(self) -> Span:
-        """In a log with one row for each turn."""
-        return Span(self.window.nodes.buffers, Rows(self.turn, self.turn, 1))
-
-
 class Plan(NamedTuple):
     turns: Tensor
     #: For each turn: the first of its nodes, and which shape of window it has.

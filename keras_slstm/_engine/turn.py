@@ -64,56 +64,52 @@ class Turn:
 
     def trace_forward(self, specs: Operands) -> Traced:
         """`(operands, changing) -> (states, products, changing)`"""
+        recorded = {product.call for product in self.products}
 
         def forward(operands: Operands, changing: list[Tensor]) -> tuple:
-            states, changing, _, products = self._with_products(
-                operands, changing, lambda _, x, kernel: self._product(x, kernel)
-            )
+            products: list[Tensor] = []
+
+            def multiply(call: int, x: Tensor, kernel: int) -> Tensor | None:
+                if call not in recorded:
+                    return None
+                products.append(self._product(x, operands.shared[kernel]))
+                return products[-1]
+
+            states, _, changing = self._run(operands, changing, multiply)
             return states, products, changing
 
         return backend.trace(forward, specs, specs_of(self.changing))
 
-    def trace_replay(self, specs: Operands) -> Traced:
+    def trace_backward(self, specs: Operands) -> Traced:
         """The step again, with each product read from its record, and then its gradient.
 
         `((operands, products), changing, transposed kernels, d_states)` gives the gradients of the
         first pair, and what each kernel was multiplied by.
         """
+        positions = {product.call: index for index, product in enumerate(self.products)}
 
         def replay(sources: tuple, changing: list[Tensor], transposed: list[Tensor]) -> tuple:
             operands, products = sources
-            states, _, factors, _ = self._with_products(
-                operands, changing, lambda i, x, _: self._recalled(x, transposed[i], products[i])
-            )
-            return states, factors
+            factors: list[Tensor] = []
 
+            def recall(call: int, x: Tensor, _: int) -> Tensor | None:
+                if call not in positions:
+                    return None
+                factors.append(x)
+                return self._recalled(x, transposed[positions[call]], products[positions[call]])
+
+            return self._run(operands, changing, recall)[0], factors
+
+        kernels = [specs.shared[product.kernel] for product in self.products]
         rows = specs.inputs[0].shape[0], specs.reads[0].shape[0]
-        transposed = self._transposed(specs)
         products = [
-            Spec((rows[product.per_read], kernel.shape[0]), kernel.dtype)
-            for product, kernel in zip(self.products, transposed, strict=True)
+            Spec((rows[product.per_read], kernel.shape[1]), kernel.dtype)
+            for product, kernel in zip(self.products, kernels, strict=True)
         ]
+        states = [Spec((rows[0], x.shape[-1]), x.dtype) for x in specs.reads if len(x.shape) > 1]
+        transposed = [Spec(kernel.shape[::-1], kernel.dtype) for kernel in kernels]
         return backend.trace_pullback(
-            replay, (specs, products), specs_of(self.changing), transposed, upstream=_states(specs)
-        )
-
-    def trace_halves(self, specs: Operands) -> tuple[Traced, Traced]:
-        """The step, which remembers all that its gradient needs, and that gradient.
-
-        `(operands, changing, transposed kernels)` gives `(states, changing, memory)`, and then
-        `(memory, d_states)` gives what `trace_replay` does.
-        """
-
-        def step(operands: Operands, changing: list[Tensor], transposed: list[Tensor]) -> tuple:
-            def multiply(index: int, x: Tensor, kernel: Tensor) -> Tensor:
-                product = ops.stop_gradient(self._product(x, kernel))
-                return self._recalled(x, transposed[index], product)
-
-            states, changing, factors, products = self._with_products(operands, changing, multiply)
-            return states, changing, (operands, products), factors
-
-        return backend.trace_halves(
-            step, specs, specs_of(self.changing), self._transposed(specs), upstream=_states(specs)
+            replay, (specs, products), specs_of(self.changing), transposed, upstream=states
         )
 
     def _recalled(self, x: Tensor, transposed_kernel: Tensor, product: Tensor) -> Tensor:
@@ -124,31 +120,6 @@ class Turn:
             lambda arguments, _, d: [self._product(d, arguments[1]), None, d],
             [x, transposed_kernel, product],
         )
-
-    def _transposed(self, specs: Operands) -> list[Spec]:
-        kernels = (specs.shared[product.kernel] for product in self.products)
-        return [Spec(kernel.shape[::-1], kernel.dtype) for kernel in kernels]
-
-    def _with_products(
-        self, operands: Operands, changing: list[Tensor], multiply: Callable
-    ) -> tuple[list[Tensor], ...]:
-        """The step, with `multiply(index, x, kernel)` for each of `products`.
-
-        Returns:
-            The new states, the new `changing`, each `x`, and each product.
-        """
-        positions = {product.call: index for index, product in enumerate(self.products)}
-        factors, products = [], []
-
-        def listed(call: int, x: Tensor, kernel: int) -> Tensor | None:
-            if call not in positions:
-                return None
-            factors.append(x)
-            products.append(multiply(positions[call], x, operands.shared[kernel]))
-            return products[-1]
-
-        states, _, changing = self._run(operands, changing, listed)
-        return states, changing, factors, products
 
     def _run(
         self, operands: Operands, changing: list[Tensor], multiply: Callable
@@ -183,8 +154,3 @@ class Turn:
 
 def specs_of(tensors: Sequence[Tensor]) -> list[Spec]:
     return [Spec(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
-
-
-def _states(specs: Operands) -> list[Spec]:
-    rows = specs.inputs[0].shape[0]
-    return [Spec((rows, x.shape[-1]), x.dtype) for x in specs.reads if len(x.shape) > 1]

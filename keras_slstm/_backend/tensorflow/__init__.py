@@ -12,7 +12,6 @@ from keras_slstm._backend.tensorflow import (
     buffers,
     checks,
     gradients,
-    halves,
     kernels,
     loops,
     portable,
@@ -232,9 +231,6 @@ class TensorFlow(Backend):
 
     def trace_pullback(self, function: Callable, *specs: Any, upstream: Any) -> Traced:
         return tracing.trace_pullback(function, (*specs, upstream))
-
-    def trace_halves(self, function: Callable, *specs: Any, upstream: Any) -> tuple[Traced, Traced]:
-        return halves.trace_halves(function, (*specs, upstream))
 
     def with_gradient(
         self, plain: Callable, forward: Callable, backward: Callable, arguments: Any

@@ -73,8 +73,7 @@ class InPlace(Buffers):
 
     def log(self, turns: Tensor, shape: Shape, dtype: str) -> tf.TensorArray:
         """It holds each turn's tensor itself, without a copy."""
-        each = [None, *shape[1:]] if shape else []
-        return tf.TensorArray(dtype, turns, element_shape=each, infer_shape=False)
+        return tf.TensorArray(dtype, turns, element_shape=[None, *shape[1:]], infer_shape=False)
 
     def logged(self, log: tf.TensorArray, at: Rows, rows: Tensor) -> tf.TensorArray:
         return log.write(at.turn, rows)

@@ -19,12 +19,13 @@ _FIRST_ORDER_ONLY = (
 )
 
 
-def tensor_specs(specs: tuple) -> tuple:
-    return keras.tree.traverse(lambda x: tf.TensorSpec(*x) if isinstance(x, Spec) else None, specs)
-
-
 def trace(function: Callable, specs: tuple) -> Traced:
-    traced = tf.function(function, autograph=False).get_concrete_function(*tensor_specs(specs))
+    def tensor_spec(part: Any) -> tf.TensorSpec | None:
+        return tf.TensorSpec(*part) if isinstance(part, Spec) else None
+
+    traced = tf.function(function, autograph=False).get_concrete_function(
+        *keras.tree.traverse(tensor_spec, specs)
+    )
     # A gradient cannot reach what a trace has captured, a random op would draw anew, and XLA
     # cannot hold what a branch or a loop records.
     is_repeatable = not any(
@@ -38,22 +39,18 @@ def trace(function: Callable, specs: tuple) -> Traced:
 def trace_pullback(function: Callable, specs: tuple) -> Traced:
     def pullback(sources: Any, *rest: Any) -> tuple:
         *others, upstream = rest
+        flat = tf.nest.flatten(sources)
+        floats = {index: x for index, x in enumerate(flat) if x.dtype.is_floating}
         with tf.GradientTape() as tape:
-            tape.watch([x for x in tf.nest.flatten(sources) if x.dtype.is_floating])
+            tape.watch(floats)
             results, extras = function(sources, *others)
-        gradients.append(gradients_of(tape, results, sources, upstream))
+        found = tape.gradient(results, floats, upstream)
+        dense = [_dense(found.get(index)) for index in range(len(flat))]
+        gradients.append(tf.nest.pack_sequence_as(sources, dense))
         return [], gradients[0], extras
 
     gradients: list[Any] = []
     return trace(pullback, specs)._replace(gradients=gradients[0])
-
-
-def gradients_of(tape: tf.GradientTape, results: Any, sources: Any, upstream: Any) -> Any:
-    """Dense, and `None` for an integer or for what the results do not depend on."""
-    flat = tf.nest.flatten(sources)
-    floats = {index: x for index, x in enumerate(flat) if x.dtype.is_floating}
-    found = tape.gradient(results, floats, upstream)
-    return tf.nest.pack_sequence_as(sources, [_dense(found.get(i)) for i in range(len(flat))])
 
 
 def with_gradient(forward: Callable, backward: Callable, arguments: Any) -> Any:
